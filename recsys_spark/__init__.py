@@ -1,0 +1,1 @@
+"""Nightly top-k recommendations from ratings, trust and catalogues."""

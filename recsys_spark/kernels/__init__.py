@@ -1,0 +1,1 @@
+"""numba and BLAS over NumPy arrays. Nothing here knows of Spark or of blocks."""

@@ -1,0 +1,1 @@
+"""The Delta tables that users read, and the record of runs and releases."""
