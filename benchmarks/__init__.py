@@ -1,0 +1,1 @@
+"""Us and the peers, side by side. Run `python -m benchmarks --help`."""
