@@ -1,0 +1,37 @@
+"""The ranker of every neighbourhood and meta-path model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.blocks import Sparse
+from recsys_spark.kernels.sparse_pairs import largest_terms, pair_products
+from recsys_spark.kernels.sparse_top import sparse_top
+from recsys_spark.models.base import Ranker
+
+
+@dataclass
+class Product(Ranker):
+    """score = left·right. Only positive scores are listed."""
+
+    left: Sparse
+    """Users × middle nodes."""
+    right: Sparse
+    """Middle nodes × items."""
+    through_items: bool = False
+    """Whether the middle nodes are items, which can then be given as reasons."""
+
+    def top(self, users: np.ndarray, k: int, seen: csr_array, allowed: np.ndarray | None) -> csr_array:
+        return sparse_top(*self.right.touched(self.left.take(users)), k, excluded=seen, allowed=allowed)
+
+    def score(self, users: np.ndarray, pairs: csr_array) -> np.ndarray:
+        return pair_products(*self.right.touched(self.left.take(users)), pairs)
+
+    def because(self, users: np.ndarray, pairs: csr_array, liked: csr_array) -> np.ndarray:
+        if not self.through_items:
+            return super().because(users, pairs, liked)
+        is_liked = csr_array((np.ones(liked.nnz, np.float32), liked.indices, liked.indptr), shape=liked.shape)
+        voters = self.left.take(users).multiply(is_liked)
+        items = np.append(voters.indices, -1).astype(np.int32)
+        return items[largest_terms(*self.right.touched(voters), pairs)]
