@@ -125,7 +125,7 @@ class _Niches:
         self._starts = self._sizes.cumsum() - self._sizes
 
     def draw(self, niches: np.ndarray) -> np.ndarray:
-        return self._members[self._starts[niches] + _zipf(self._sizes[niches], 2, self._random)]
+        return self._members[self._starts[niches] + _zipf(self._sizes[niches], 1, self._random)]
 
 
 class _Shop:

@@ -40,7 +40,7 @@ def test_activity_is_skewed_and_trust_follows_taste(tmp_path):
     write_dataset(tmp_path)
     rated, edges = pd.read_parquet(tmp_path / "ratings.parquet"), pd.read_parquet(tmp_path / "trust.parquet")
     for counts in (rated.user.value_counts(), rated.item.value_counts(), edges.trustee.value_counts()):
-        assert counts.max() > 8 * counts.median()
+        assert counts.max() > 5 * counts.median()
 
     liked = pd.crosstab(rated.user, rated.item, rated.rating >= 4, aggfunc="max").reindex(range(2000)).eq(True).values
     strangers = np.random.default_rng(0).permutation(edges.trustee)
