@@ -1,0 +1,47 @@
+"""Dense matrices as tasks read them at random: contiguous, aligned to cache lines, and in a chosen basis."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.blocks.engine import Local
+from recsys_spark.blocks.rows import Dense
+
+_CACHE_LINE = 64
+
+
+def aligned_empty(rows: int, width: int) -> np.ndarray:
+    """NumPy aligns to 16 bytes, which spreads a row of 64 floats over five cache lines in place of four."""
+    raw = np.empty(4 * rows * width + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + 4 * rows * width].view(np.float32).reshape(rows, width)
+
+
+class Rotated:
+    """matrix·basis, with no job of its own: readers multiply the rows that they would have copied anyway."""
+
+    def __init__(self, matrix: Dense, basis: np.ndarray | None, width: int) -> None:
+        self._matrix, self._basis, self._width = matrix, basis, width
+        # Threads share one copy. Each Spark task makes its own, for all of its blocks.
+        shared = isinstance(matrix.engine, Local) and matrix.is_broadcast
+        self._whole = self._gather() if shared else None
+
+    def touched(self, pattern: csr_array) -> tuple[csr_array, np.ndarray]:
+        """Like `Blocks.touched`."""
+        if not self._matrix.is_broadcast:
+            pattern, rows = self._matrix.touched(pattern)
+            return pattern, rows if self._basis is None else self._write(rows, aligned_empty(*rows.shape))
+        if self._whole is None:
+            self._whole = self._gather()
+        return pattern, self._whole
+
+    def _gather(self) -> np.ndarray:
+        matrix, cuts = self._matrix, self._matrix.cuts
+        whole = aligned_empty(len(matrix), self._width)
+        Local().run(lambda index: self._write(matrix.block(index), whole[cuts[index] : cuts[index + 1]]), len(cuts) - 1)
+        return whole
+
+    def _write(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+        if self._basis is None:
+            out[:] = rows
+            return out
+        return np.matmul(rows, self._basis, out=out)
