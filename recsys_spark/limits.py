@@ -8,3 +8,5 @@ K = 1000
 CATEGORIES = 100_000
 USER_GROUPS = 1000
 """Distinct combinations of the user attributes that one list's `where` reads."""
+LISTED_REJECTS = 100_000
+"""Not a refusal: past about this many rows of one input, rejects are counted but not listed."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,10 @@ class Location:
     def exists(self) -> bool:
         system, path = self.resolve()
         return bool(system.get_file_info(path).type != fs.FileType.NotFound)
+
+    def modified(self) -> datetime | None:
+        system, path = self.resolve()
+        return system.get_file_info(path).mtime
 
     def children(self) -> list["Location"]:
         system, path = self.resolve()

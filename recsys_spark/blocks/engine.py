@@ -73,7 +73,7 @@ def _pool() -> ThreadPoolExecutor:
 class Local(Engine):
     """Threads of this process, with blocks in memory. Inside another engine's task it uses that task's thread."""
 
-    budget: Budget = Budget(broadcast_bytes=2**62)  # noqa: RUF009
+    budget: Budget = Budget(broadcast_bytes=2**62)
 
     def run(self, task: Callable[[int], T], count: int) -> list[T]:
         if count == 1 or getattr(_thread, "is_worker", False):
@@ -100,7 +100,7 @@ class Cluster(Engine):
 
     _BLOCKS_PER_TASK = 8
 
-    def __init__(self, context: "SparkContext", scratch: Location, budget: Budget = Budget()) -> None:  # noqa: B008
+    def __init__(self, context: "SparkContext", scratch: Location, budget: Budget = Budget()) -> None:
         self._context, self.scratch, self.budget = context, scratch, budget
 
     def __getstate__(self) -> dict[str, Any]:

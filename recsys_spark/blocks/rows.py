@@ -102,6 +102,17 @@ class Blocks(Generic[T]):
         """`map` and `sum` in one pass: the function returns (new block, small result)."""
         return _build(self.engine, self.cuts, self._task(function, aligned))
 
+    def map_named(self, function: Callable[..., dict[str, Any]], *aligned: "Blocks[Any]") -> dict[str, "Blocks[Any]"]:
+        """Several `map`s in one pass: the function returns a new block under each name."""
+        engine, make = self.engine, self._task(function, aligned)
+        kept = engine.run(
+            lambda index: {name: engine.keep([block])[0] for name, block in make(index).items()}, len(self.parts)
+        )
+        for parts in kept:
+            for part in parts.values():
+                engine.adopt(part)
+        return {name: Blocks(engine, self.cuts, [parts[name] for parts in kept]) for name in kept[0]}
+
     def numbers(self) -> "Blocks[range]":
         """Each block's row numbers, to align with any matrix of these cuts."""
         return Blocks(self.engine, self.cuts, [Held(range(start, stop)) for start, stop in pairwise(self.cuts)])

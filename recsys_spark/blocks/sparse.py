@@ -37,6 +37,31 @@ def row_slice(block: csr_array, start: int, stop: int) -> csr_array:
     return csr_array(arrays, shape=(stop - start, block.shape[1]))
 
 
+def ranks_of(block: csr_array) -> np.ndarray:
+    """Each entry's place in its row, from 1."""
+    return np.arange(1, block.nnz + 1, dtype=np.int32) - np.repeat(block.indptr[:-1], np.diff(block.indptr))
+
+
+def best_entries(block: csr_array, k: int) -> tuple[csr_array, np.ndarray]:
+    """Each row's k largest entries, largest first and ties in their given order, with their places in `block`."""
+    # One integer that sorts as (row, −value) does: a float's bits rise with it, once a negative's are flipped.
+    bits = (-block.data).astype(np.float32).view(np.int32)
+    keys = (row_of_entries(block).astype(np.int64) << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF))
+    places = np.argsort(keys, kind="stable")[ranks_of(block) <= k]
+    starts = np.concatenate([[0], np.diff(block.indptr).clip(max=k).cumsum()]).astype(np.int32)
+    return csr_array((block.data[places], block.indices[places], starts), shape=block.shape), places
+
+
+def best_of_rows(block: csr_array, k: int) -> csr_array:
+    """Each row's k largest entries, largest first, ties by column."""
+    return best_entries(block.sorted_indices(), k)[0]
+
+
+def values_at(block: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """block[rows, columns], which SciPy finds by bisection only where it knows the rows to be sorted."""
+    return block.sorted_indices()[rows, columns] if len(rows) else np.zeros(0, block.dtype)
+
+
 class Sparse(Blocks[csr_array]):
     """A stored zero is an entry (a rating of 0), and survives `T` and `revalued`."""
 

@@ -1,9 +1,16 @@
 """The pipeline file as a whole, and the tables that shape lists, evaluation and the engine."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints, model_validator
+from pydantic import (
+    AwareDatetime,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
 
 from recsys_spark import limits
 from recsys_spark.config.inputs import NodesInput, RatingsInput, RelationInput, Source, TrustInput
@@ -40,10 +47,10 @@ class EvaluationSettings(Settings):
     """By default, the first list's."""
     holdout: float | None = Field(None, gt=0, lt=1)
     """The share of ratings held out: by default the latest 5% where there are times, and otherwise 20% by hash."""
-    cutoff: datetime | None = None
+    cutoff: AwareDatetime | None = None
     """A fixed cut-off in place of that share."""
-    users: PositiveInt = 20_000
-    """The most users to evaluate. Past it, they are sampled by hash."""
+    users: NonNegativeInt = 20_000
+    """The most users to evaluate. Past it, they are sampled by hash. With 0, nothing is held out."""
     blend: bool = True
 
 

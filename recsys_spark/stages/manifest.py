@@ -45,6 +45,8 @@ class ModelSummary(BaseModel):
     settings: dict[str, Any]
     """As trained, after tuning."""
     tuned_at: datetime | None = None
+    tuned_rows: int = 0
+    """How many ratings there were then."""
     trials: list[dict[str, Any]] = Field(default_factory=list)
     losses: list[float] = Field(default_factory=list)
     path_weights: dict[str, float] = Field(default_factory=dict)
@@ -68,6 +70,8 @@ class Evaluation(BaseModel):
     """Empty where too little is held out. `ndcg_gain` is the paired difference from `popular`."""
     best: str
     """What lists use unless they name a model."""
+    best_single: str = ""
+    """The same, leaving out the blend."""
     best_predictor: str | None
     relation_gains: dict[str, float] = Field(default_factory=dict)
     """The nDCG that the blend loses without each relation's features."""

@@ -1,0 +1,7 @@
+"""spark-submit jobs/similarity.py FILE [--run-id ID] [--warehouse DIR]"""
+
+import sys
+
+from recsys_spark.cli.job import job
+
+sys.exit(job("similarity"))

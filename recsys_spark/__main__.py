@@ -1,0 +1,5 @@
+import sys
+
+from recsys_spark.cli.main import main
+
+sys.exit(main())

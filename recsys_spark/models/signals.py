@@ -1,0 +1,145 @@
+"""What the network says about a pair with no training: the fallbacks for cold users, and the blend's features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys_spark.blocks import Dense, Sparse
+from recsys_spark.blocks.sparse import best_of_rows, row_of_entries, values_at, with_values
+from recsys_spark.models.base import Ranker
+from recsys_spark.models.network import ITEM, USER, Network
+from recsys_spark.models.popular import row_sums
+from recsys_spark.models.product import Product
+
+_LEADERS = 200
+"""The items proposed for each attribute, so that a huge category costs no more than a small one."""
+
+
+@dataclass
+class Affinity(Ranker):
+    """Items whose attributes (category, actor, city) are in the user's profile, rated or not."""
+
+    node_type: str
+    profiles: Sparse
+    """Users × attributes. Each row sums to 1."""
+    attributes: Sparse
+    """Items × attributes."""
+    leaders: Sparse
+    """Attributes × their most popular items."""
+
+    def top(self, users: np.ndarray, k: int, seen: csr_array, allowed: np.ndarray | None) -> csr_array:
+        return Product(self.profiles, self.leaders).top(users, k, seen, allowed)
+
+    def score(self, users: np.ndarray, pairs: csr_array) -> np.ndarray:
+        """The share of the user's profile that the item's attributes cover."""
+        return self.shared(users, pairs).sum(axis=1).astype(np.float32)
+
+    def shared(self, users: np.ndarray, pairs: csr_array) -> csr_array:
+        """A row for each entry of `pairs`: the user's interest in each attribute of the item."""
+        pattern, attributes = self.attributes.touched(pairs)
+        own = attributes[pattern.indices]
+        askers = row_of_entries(pairs)[row_of_entries(own)]
+        return with_values(own, values_at(self.profiles.take(users), askers, own.indices))
+
+
+@dataclass
+class Signal:
+    relation: str
+    ranker: Ranker
+    proposes: bool = True
+    """Whether its best items join the blend's candidates."""
+
+
+def shares(block: csr_array) -> csr_array:
+    """Each row scaled to sum to 1."""
+    return with_values(block, block.data / np.repeat(block.sum(axis=1), np.diff(block.indptr)))
+
+
+def _product(left: Sparse, right: Sparse, k: int) -> Sparse:
+    """The k largest entries in each row of left·right, as shares."""
+    product = Product(left, right)
+
+    def top(rows: range) -> csr_array:
+        nothing = csr_array((len(rows), right.shape[1]), dtype=np.float32)
+        return shares(product.top(np.arange(rows.start, rows.stop), k, nothing, None).sorted_indices())
+
+    return Sparse.from_blocks(left.numbers().map(top), right.column_cuts)
+
+
+def _steps(network: Network, source: str) -> dict[str, tuple[str, Sparse]]:
+    """The declared relations that leave `source`: the type that each reaches, and its matrix."""
+    return {
+        name: (edge.target, edge.matrix) if edge.source == source else (edge.source, edge.matrix.T)
+        for name, edge in network.edges.items()
+        if source in (edge.source, edge.target)
+    }
+
+
+def _leaders(members: Sparse, popularity: Dense) -> Sparse:
+    def lead(block: csr_array) -> csr_array:
+        weighted = with_values(block, block.data * (1 + popularity.whole()[block.indices]))
+        return best_of_rows(shares(weighted), _LEADERS).sorted_indices()
+
+    return members.transform(lead)
+
+
+def direct_signals(network: Network) -> dict[str, Signal]:
+    """One step through each relation, named after it. In this order they fill the lists that a model leaves short."""
+    signals: dict[str, Signal] = {}
+    if not network.edges:
+        return signals
+    popularity = row_sums(network.positive.T, 1)
+
+    def by_popularity(block: csr_array) -> csr_array:
+        # Most items are liked by just one friend. A small bonus breaks those ties.
+        known = popularity.whole()[block.indices]
+        return with_values(block, 1 + 0.1 * known / (known + 20))
+
+    from_user, from_item = _steps(network, USER), _steps(network, ITEM)
+    for name, (reached, matrix) in from_user.items():
+        described = next((items for other, items in from_item.values() if other == reached), None)
+        if reached == USER:
+            ranker: Ranker = Product(matrix, network.liked.transform(by_popularity))
+        elif reached == ITEM:
+            ranker = Product(matrix, _identity(network.positive.T))
+        elif described is not None:
+            ranker = Affinity(reached, matrix.transform(shares), described, _leaders(described.T, popularity))
+        else:
+            ranker = Product(matrix.transform(shares), _product(matrix.T, network.liked, 5 * _LEADERS))
+        signals[name] = Signal(name, ranker)
+    for name, (reached, matrix) in from_item.items():
+        if reached == ITEM:
+            signals[name] = Signal(name, Product(network.positive, matrix, through_items=True))
+        elif reached != USER:
+            profiles = _product(network.positive, matrix, _LEADERS)
+            signals[name] = Signal(name, Affinity(reached, profiles, matrix, _leaders(matrix.T, popularity)))
+    return signals
+
+
+def _identity(like: Sparse) -> Sparse:
+    size = len(like)
+
+    def diagonal(rows: range) -> csr_array:
+        numbers = np.arange(rows.start, rows.stop + 1, dtype=np.int32)
+        return csr_array((np.ones(len(rows), np.float32), numbers[:-1], numbers - numbers[0]), (len(rows), size))
+
+    return Sparse.from_blocks(like.numbers().map(diagonal), like.cuts)
+
+
+def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Signal]:
+    """Longer paths through the relations between users, which only the blend weighs."""
+    signals = {}
+    for name, (reached, friends) in _steps(network, USER).items():
+        if reached != USER:
+            continue
+        walk, back = friends.transform(shares), friends.T.transform(shares)
+        history = network.positive.transform(lambda block: with_values(block, np.sqrt(shares(block).data * block.data)))
+        signals[f"{name}: taste"] = Signal(name, Product(walk, history))
+        signals[f"{name}: followers"] = Signal(name, Product(back, history))
+        signals[f"{name}: peers"] = Signal(name, Product(_product(walk, back, 100), history))
+        for relation, signal in direct.items():
+            if isinstance(own := signal.ranker, Affinity):
+                borrowed = Affinity(own.node_type, _product(walk, own.profiles, 50), own.attributes, own.leaders)
+                signals[f"{name}: {relation}"] = Signal(name, borrowed, proposes=False)
+    return signals
