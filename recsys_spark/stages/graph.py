@@ -2,13 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from recsys_spark.errors import InputError, Refused, suggest
+from recsys_spark.errors import InputError, suggest
 from recsys_spark.secrets import redact
 from recsys_spark.stages.manifest import TaskRecord
 
@@ -68,25 +66,14 @@ def _run_task(run: "Run", stage: Stage, *model: str) -> None:
         return
     started = time.perf_counter()
     run.begin(task)
-    with _failure_recorded(run):
+    try:
         getattr(import_module(f"recsys_spark.stages.{stage.module}"), stage.name)(run, *model)
+    except Exception as error:
+        if run.publishes:
+            import_module("recsys_spark.stages.publish").record_failure(run, error)
+        raise
     done = TaskRecord(seconds=time.perf_counter() - started, notes=[redact(note) for note in dict.fromkeys(run.notes)])
     record.write_json(done.model_dump())
     log.info("%-24s %6.1f s", task, done.seconds)
     for note in done.notes:
         log.info("    %s", note)
-
-
-@contextmanager
-def _failure_recorded(run: "Run") -> Iterator[None]:
-    try:
-        yield
-    except Refused:
-        raise
-    except Exception as error:
-        if run.publishes:
-            try:
-                import_module("recsys_spark.stages.publish").record_failure(run, error)
-            except Exception as second:
-                log.warning("the failure could not be recorded in the warehouse: %s", second)
-        raise
