@@ -18,6 +18,8 @@ from recsys_spark.kernels.vectors import dot, load, prefetch, store
 
 LANES = 8
 """Rows are fastest when their width is a multiple of this."""
+_BATCH = 32
+"""Neighbours are scored, then added up, this many at a time: each loop fits the registers, and the y_j the L1 cache."""
 _AHEAD = 16
 """How many entries early a neighbour's vector is asked for."""
 _SETTLED = 1e-12
@@ -53,7 +55,7 @@ def solve_rows(
     columns = _floats(np.stack([diagonal, latent, free]))
     pulls = _floats(np.empty((0, width)) if pull is None else pull)
     values = np.zeros(len(terms))
-    _kernel(width, len(terms))(rows, plain, columns, _floats(ridge), pulls, steps, values)
+    _kernel(width, len(terms))(rows, plain, columns, _floats(ridge), pulls, steps, values, np.empty(_BATCH, np.float32))
     return values
 
 
@@ -68,64 +70,67 @@ def _unsigned(array: np.ndarray) -> np.ndarray:
 
 @cache
 def _kernel(width: int, term_count: int) -> Callable[..., None]:
-    def solve(rows: Any, terms: Any, by_column: Any, ridge: Any, pull: Any, steps: Any, values: Any) -> None:
-        one, two, three, four, ahead = uint64(1), uint64(2), uint64(3), uint64(4), uint64(_AHEAD)
+    def solve(
+        rows: Any, terms: Any, by_column: Any, ridge: Any, pull: Any, steps: Any, values: Any, shares: Any
+    ) -> None:
+        def score(vector: Any, columns: Any, table: Any, entry: Any) -> Any:
+            prefetch(table, columns[min(entry + uint64(_AHEAD), uint64(len(columns) - 1))], width)
+            return dot(vector, load(table, columns[entry], width))
+
+        def add_shares(total: Any, columns: Any, table: Any, first: Any, end: Any) -> Any:
+            for entry in range(first, end):
+                total = total + shares[entry - first] * load(table, columns[entry], width)
+            return total
+
         for row in range(len(rows)):
             x = load(rows, row, width)
             zero = 0 * x
             own = load(by_column, 0, width) + ridge[row] * load(by_column, 1, width)
 
-            # r = b − A·x, and the diagonal of A. This pass waits on memory; the later ones find the y_j cached.
+            # r = b − A·x = pull − own ∘ x + Σ_j (t_j − w_j·θ_j)·y_j, and the diagonal of A.
             residual = (load(pull, row, width) if len(pull) else zero) - own * x
             curvature = own + _TINY
             for term in range(term_count):
-                starts, columns, weights, targets, vectors, masks = terms[term]
-                mask = load(masks, 0, width)
-                seen, gradient, squares, value = mask * x, zero, zero, 0.0
-                last = uint64(len(columns)) - one
-                for entry in range(uint64(starts[row]), uint64(starts[row + 1])):
-                    prefetch(vectors, columns[min(entry + ahead, last)], width)
-                    y = load(vectors, columns[entry], width)
-                    theta = dot(seen, y)
-                    error = targets[entry] - weights[entry] * theta
-                    value -= (error + targets[entry]) * theta
-                    gradient = gradient + error * y
-                    squares = squares + weights[entry] * y * y
-                residual = residual + mask * gradient
-                curvature = curvature + mask * squares
-                values[term] += value
+                starts, columns, weights, targets, table, masks = terms[term]
+                mask, first, stop = load(masks, 0, width), uint64(starts[row]), uint64(starts[row + 1])
+                while first < stop:
+                    end, masked, value = min(first + uint64(_BATCH), stop), mask * x, float32(0)
+                    for entry in range(first, end):
+                        theta = score(masked, columns, table, entry)
+                        shares[entry - first] = share = targets[entry] - weights[entry] * theta
+                        value -= (share + targets[entry]) * theta
+                    values[term] += value
+                    residual = residual + mask * add_shares(zero, columns, table, first, end)
+                    squares = zero
+                    for entry in range(first, end):
+                        y = load(table, columns[entry], width)
+                        squares = squares + weights[entry] * y * y
+                    curvature, first = curvature + mask * squares, end
 
             # A zero in the preconditioner holds a column fixed, such as the 1 that faces the other side's bias.
             preconditioner = load(by_column, 2, width) / curvature
             direction = preconditioner * residual
             size = dot(residual, direction)
             settled = max(size * _SETTLED, _TINY)
-            for _ in range(steps):
+            for steps_left in range(steps - 1, -1, -1):
                 if size <= settled:
                     break
-                # A·p = own ∘ p + Σ_j w_j·(p·y_j)·y_j, four neighbours a pass so that their sums overlap.
+                # A·p = own ∘ p + Σ_j w_j·(p·y_j)·y_j. The last step needs only p·A·p.
                 image = own * direction
+                bend = dot(direction, image)
                 for term in range(term_count):
-                    starts, columns, weights, targets, vectors, masks = terms[term]
-                    mask = load(masks, 0, width)
-                    seen, total = mask * direction, zero
-                    entry, stop = uint64(starts[row]), uint64(starts[row + 1])
-                    while entry + four <= stop:
-                        a = load(vectors, columns[entry], width)
-                        total = total + weights[entry] * dot(seen, a) * a
-                        b = load(vectors, columns[entry + one], width)
-                        total = total + weights[entry + one] * dot(seen, b) * b
-                        c = load(vectors, columns[entry + two], width)
-                        total = total + weights[entry + two] * dot(seen, c) * c
-                        d = load(vectors, columns[entry + three], width)
-                        total = total + weights[entry + three] * dot(seen, d) * d
-                        entry += four
-                    while entry < stop:
-                        y = load(vectors, columns[entry], width)
-                        total = total + weights[entry] * dot(seen, y) * y
-                        entry += one
-                    image = image + mask * total
-                length = size / max(dot(direction, image), float32(_TINY))
+                    starts, columns, weights, targets, table, masks = terms[term]
+                    mask, first, stop = load(masks, 0, width), uint64(starts[row]), uint64(starts[row + 1])
+                    while first < stop:
+                        end, masked, value = min(first + uint64(_BATCH), stop), mask * direction, float32(0)
+                        for entry in range(first, end):
+                            theta = score(masked, columns, table, entry)
+                            shares[entry - first] = share = weights[entry] * theta
+                            value += share * theta
+                        if steps_left:
+                            image = image + mask * add_shares(zero, columns, table, first, end)
+                        bend, first = bend + value, end
+                length = size / max(bend, float32(_TINY))
                 x = x + length * direction
                 residual = residual - length * image
                 improved = preconditioner * residual

@@ -7,7 +7,6 @@ in one job, which also returns the side's Gram matrix and the losses that it met
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,8 @@ class Side:
     priors: Sequence[Prior] = ()
     vectors: Dense = field(init=False)
     """The factors, then [bias, 1] or [1, bias] if a term is biased, then zeros up to a whole SIMD register."""
-    ridges: Dense = field(init=False)
+    profile: Dense = field(init=False)
+    """Each row's number of entries, and its λ."""
     gram: np.ndarray = field(init=False)
 
 
@@ -146,7 +146,8 @@ class Alternation:
         # Rows that are each other's neighbours would all make up for the same error.
         halved = any(other is side for _, other, *_ in met)
 
-        def task(index: int, before: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, tuple[Any, float]]:
+        def task(index: int, before: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, tuple[Any, float]]:
+            ridge = profile[:, 1]
             value = float(ridge @ np.einsum("ij,ij->i", before[:, :rank], before[:, :rank]))
             if bias is not None:
                 value += bias_ridge * float(before[:, bias] @ before[:, bias])
@@ -171,33 +172,34 @@ class Alternation:
         )
         if not steps:
             return float(
-                unobserved + _indices(side.keys).sum(lambda *blocks: task(*blocks)[1][1], side.vectors, side.ridges)
+                unobserved + _indices(side.keys).sum(lambda *blocks: task(*blocks)[1][1], side.vectors, side.profile)
             )
-        side.vectors, (side.gram, value) = _indices(side.keys).map_sum(task, side.vectors, side.ridges)
+        side.vectors, (side.gram, value) = _indices(side.keys).map_sum(task, side.vectors, side.profile)
         return float(unobserved + value)
 
     def _begin(self, side: Side, seed: int) -> None:
         rank, width, ridge, start = self.rank, self.width, side.ridge, side.start
-        ends, bias, keeps_gram = (
-            [end for *_, end in self._ends(side)],
-            self._bias_column(side),
-            self._has_background(side),
-        )
+        ends = [end for *_, end in self._ends(side)]
+        bias, keeps_gram = self._bias_column(side), self._has_background(side)
 
-        def task(index: int, keys: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], Any]:
+        def describe(index: int) -> np.ndarray:
             counts, weights = np.sum([end.totals(index) for end in ends], axis=0)
+            return np.stack([counts, ridge(weights)], axis=1, dtype=np.float32)
+
+        def draw(index: int, keys: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, Any]:
+            active = profile[:, :1] > 0
             factors = start_values(keys, rank, seed)
-            factors *= (_START_LENGTH / rank**0.5 * (counts > 0)).astype(np.float32)[:, None]
+            factors *= np.float32(_START_LENGTH / rank**0.5) * active
             if start is not None:
                 earlier = start.block(index)
-                np.copyto(factors, earlier, where=(earlier.any(axis=1) & (counts > 0))[:, None])
+                np.copyto(factors, earlier, where=earlier.any(axis=1, keepdims=True) & active)
             vectors = factors if rank == width else np.pad(factors, [(0, 0), (0, width - rank)])
             if bias is not None:
                 vectors[:, 2 * rank + 1 - bias] = 1
-            return (vectors, ridge(weights).astype(np.float32)), _gram(vectors, rank) if keeps_gram else 0
+            return vectors, _gram(vectors, rank) if keeps_gram else 0
 
-        both, side.gram = _indices(side.keys).map_sum(task, side.keys)
-        side.vectors, side.ridges = both.map(itemgetter(0)), both.map(itemgetter(1))
+        side.profile = _indices(side.keys).map(describe)
+        side.vectors, side.gram = _indices(side.keys).map_sum(draw, side.keys, side.profile)
 
     def _ends(self, side: Side) -> list[tuple[Term, Side, _End]]:
         ends = []
