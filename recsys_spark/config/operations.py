@@ -10,10 +10,8 @@ class GateSettings(Settings):
     """The least rows of each input, and users served by each list, as a share of the live release's."""
     max_volume: float | None = Field(None, ge=1)
     """The most rows of each input, as a multiple of the live release's."""
-    max_rejects: float = Field(0.05, ge=0, le=1)
-    """The largest share of an input's rows that may be rejected."""
-    tolerated_rejects: NonNegativeInt = 10
-    """This many rejected rows pass whatever their share, so that a few typos do not stop a small input."""
+    max_rejects_rise: float = Field(0.02, ge=0, le=1)
+    """How far an input's share of rejected rows may rise above the live release's."""
     min_served: float = Field(0.5, ge=0, le=1)
     """The least share of its users that a new list must serve."""
     max_list_change: float = Field(0.3, ge=0, le=1)

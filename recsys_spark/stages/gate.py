@@ -52,9 +52,9 @@ def _fell(gate: GateSettings, count: int, before: int, least_share: float) -> bo
     return count < least_share * before and before - count > gate.standard_errors * sqrt(before)
 
 
-def _rose(gate: GateSettings, share: float, before: float, users: int) -> bool:
-    """A share among n users has a standard error of at most 0.5 / √n."""
-    return share - before > max(gate.max_list_change, gate.standard_errors * 0.5 / sqrt(users))
+def _rose(gate: GateSettings, rise: float, count: int, most: float) -> bool:
+    """A share among n has a standard error of at most 0.5 / √n."""
+    return rise > max(most, gate.standard_errors * 0.5 / sqrt(count))
 
 
 def _input_checks(pipeline: Pipeline, new: Manifest, live: Manifest | None) -> Iterator[Check]:
@@ -68,9 +68,15 @@ def _input_checks(pipeline: Pipeline, new: Manifest, live: Manifest | None) -> I
             if gate.max_volume:
                 yield _check(subject, finding, "gate.max_volume", _fell(gate, before, found.rows, 1 / gate.max_volume))
 
-        share = found.rejected / max(1, found.rows + found.rejected)
-        too_many = share > gate.max_rejects and found.rejected > gate.tolerated_rejects
-        yield _check(subject, f"{found.rejected:,} rows rejected, or {share:.1%}", "gate.max_rejects", too_many)
+            read = max(1, found.rows + found.rejected)
+            share, usual = (
+                found.rejected / read,
+                live.inputs[name].rejected / max(1, before + live.inputs[name].rejected),
+            )
+            finding = f"{share:.1%} of rows were rejected, against {usual:.1%}"
+            yield _check(
+                subject, finding, "gate.max_rejects_rise", _rose(gate, share - usual, read, gate.max_rejects_rise)
+            )
 
         if name in pipeline.inputs and (max_age := pipeline.inputs[name].max_age):
             if found.newest is None:
@@ -100,7 +106,9 @@ def _list_checks(gate: GateSettings, subject: str, new: ListHealth, live: ListHe
         yield _check(subject, finding, "gate.min_variety", narrowed)
     for what, (share, before) in shares.items():
         finding = f"{share:.0%} {what}, against {before:.0%}"
-        yield _check(subject, finding, "gate.max_list_change", _rose(gate, share, before, new.users))
+        yield _check(
+            subject, finding, "gate.max_list_change", _rose(gate, share - before, new.users, gate.max_list_change)
+        )
 
 
 def _quality_checks(gate: GateSettings, name: str, new: Records, live: Records | None) -> Iterator[Check]:

@@ -1,13 +1,16 @@
 """The last stage: put a run before the gate, and make it live."""
 
 import logging
+import time
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from recsys_spark.errors import Refused
+from recsys_spark.report.page import write_report
 from recsys_spark.secrets import redact
 from recsys_spark.stages.gate import Check, enforce, judge
+from recsys_spark.stages.manifest import TaskRecord
 from recsys_spark.stages.records import Records
 from recsys_spark.warehouse.layout import open_warehouse, run_folder
 from recsys_spark.warehouse.publisher import Publisher, publisher
@@ -24,6 +27,7 @@ _REASON_LENGTH = 2000
 
 
 def publish(run: "Run") -> None:
+    started = time.perf_counter()
     open_warehouse(run.warehouse)
     records = Records(run.folder)
     _stage_summaries(run, records)
@@ -35,25 +39,33 @@ def publish(run: "Run") -> None:
         except Refused as refusal:
             writer.record(_row(run, records, "refused", str(refusal)))
             writer.roll_forward()
+            _report(run, records, writer)
             raise
+        records.tasks["publish"] = TaskRecord(seconds=time.perf_counter() - started, notes=run.notes)
+        _report(run, records, writer)
 
 
 def record_failure(run: "Run", error: Exception) -> None:
-    """Note in `releases` why a stage failed, and make the run's rejects and metrics readable. Never raises."""
+    """Note in `releases` why a stage failed, and make the run's rejects and metrics readable."""
+    open_warehouse(run.warehouse)
+    records = Records(run.folder)
+    reason = redact(str(error)).strip().partition("\n")[0][:_REASON_LENGTH] or type(error).__name__
+    with publisher(run.warehouse) as writer:
+        known = writer.releases.get(run.run_id)
+        # An intent must outlive the failure, so that the next writer rolls forward.
+        if known and known.status in COMPLETE:
+            return
+        writer.record(_row(run, records, "refused" if isinstance(error, Refused) else "failed", reason))
+        _stage_summaries(run, records)
+        writer.write_history(run.run_id)
+        _report(run, records, writer)
+
+
+def _report(run: "Run", records: Records, writer: Publisher) -> None:
     try:
-        open_warehouse(run.warehouse)
-        records = Records(run.folder)
-        reason = redact(str(error).strip().partition("\n")[0] or type(error).__name__)[:_REASON_LENGTH]
-        with publisher(run.warehouse) as writer:
-            known = writer.releases.get(run.run_id)
-            # An intent must outlive the failure, so that the next writer rolls forward.
-            if known and (known.status in COMPLETE or known.reason == str(error)):
-                return
-            writer.record(_row(run, records, "refused" if isinstance(error, Refused) else "failed", reason))
-            _stage_summaries(run, records)
-            writer.write_history(run.run_id)
-    except Exception as second:  # the first error is the one to show
-        log.warning("The failure could not be recorded in the warehouse: %s", redact(str(second)))
+        log.info("Report: %s", redact(str(write_report(run.pipeline.name, records, writer.releases))))
+    except Exception as error:  # the run's outcome stands, with or without its report
+        log.warning("The report could not be written: %s", redact(repr(error)))
 
 
 def _release(run: "Run", records: Records, writer: Publisher) -> None:
@@ -90,7 +102,10 @@ def _release(run: "Run", records: Records, writer: Publisher) -> None:
 
 
 def _row(run: "Run", records: Records, status: Status, reason: str | None) -> Release:
-    return Release(run_id=run.run_id, as_of=run.as_of, status=status, reason=reason, started_at=records.started_at)
+    rows = sum(found.rows for found in records.manifest.inputs.values()) if records.manifest else None
+    return Release(
+        run_id=run.run_id, as_of=run.as_of, status=status, reason=reason, input_rows=rows, started_at=records.started_at
+    )
 
 
 def _stage_summaries(run: "Run", records: Records) -> None:

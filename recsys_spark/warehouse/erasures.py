@@ -1,8 +1,6 @@
 """The ids that must not appear in any table again."""
 
-from collections.abc import Iterable
-from datetime import UTC, datetime
-from uuid import uuid4
+from datetime import datetime
 
 from pydantic import BaseModel
 
@@ -13,13 +11,13 @@ class Erasure(BaseModel):
     node_type: str
     ids: list[str]
     at: datetime
+    purged: bool = False
+    """Whether prune has removed every file that may hold these ids."""
 
-
-def record_erasure(warehouse: Location, node_type: str, ids: Iterable[str]) -> None:
-    erasure = Erasure(node_type=node_type, ids=sorted(ids), at=datetime.now(UTC))
-    (warehouse / "_erasures" / f"{erasure.at:%Y%m%dT%H%M%S}-{uuid4().hex[:8]}.json").write_json(
-        erasure.model_dump(mode="json")
-    )
+    def save(self, warehouse: Location) -> None:
+        (warehouse / "_erasures" / f"{self.at:%Y%m%dT%H%M%S.%f}-{self.node_type}.json").write_json(
+            self.model_dump(mode="json")
+        )
 
 
 def erasures(warehouse: Location) -> list[Erasure]:

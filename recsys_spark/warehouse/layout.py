@@ -55,6 +55,11 @@ def run_folder(warehouse: Location, run_id: str) -> Location:
     return warehouse / "_runs" / run_id
 
 
+def is_kept(warehouse: Location, run_id: str) -> bool:
+    """Prune deletes the manifest first, so a folder that has one has lost nothing."""
+    return (run_folder(warehouse, run_id) / "manifest.json").exists()
+
+
 def staged_files(folder: Location, table: str) -> list[Location]:
     return [file for file in (folder / "tables" / table).children() if not file.name.startswith("_")]
 

@@ -22,6 +22,7 @@ _SCHEMA = pa.schema(
         ("status", pa.string()),
         ("reason", pa.string()),
         ("held", pa.bool_()),
+        ("input_rows", pa.int64()),
         ("started_at", _TIME),
         ("updated_at", _TIME),
     ]
@@ -39,6 +40,7 @@ class Release(BaseModel):
     reason: str | None = None
     held: bool = False
     """While the live release is held, only a forced run replaces it."""
+    input_rows: int | None = None
     started_at: datetime
     updated_at: datetime = Field(default_factory=now)
 

@@ -71,21 +71,22 @@ def without_withdrawn(table: str, rows: pa.Table, withdrawn: pa.Table) -> pa.Tab
     return _drop(table, rows, hits)
 
 
-def quotes(row: str, ids: Collection[str]) -> bool:
+def _quotes(row: str, ids: Collection[str]) -> bool:
     """Whether any cell of a rejected row is one of `ids`. Which cell held which id is not known by now."""
     try:
         cells = json.loads(row, parse_int=str, parse_float=str)
-    except ValueError:
-        cells = None
-    if isinstance(cells, dict):
-        return any(cell in ids for cell in cells.values() if isinstance(cell, str))
-    return any(id_ in row for id_ in ids)
+    except ValueError:  # cut short, or hiding a secret
+        cells = {"line": row}
+    # A line that could not be split into cells is kept whole.
+    return any(cell in ids for cell in cells.values() if isinstance(cell, str)) or any(
+        id_ in str(cells["line"]) for id_ in (ids if "line" in cells else ())
+    )
 
 
 def _without_quotes(rejects: pa.Table, erased: Ids) -> pa.Table:
     ids = set[str]().union(*erased.values())
     return _drop(
-        "rejects", rejects, [pa.array([quotes(row or "", ids) for row in rejects["row"].to_pylist()], pa.bool_())]
+        "rejects", rejects, [pa.array([_quotes(row or "", ids) for row in rejects["row"].to_pylist()], pa.bool_())]
     )
 
 
