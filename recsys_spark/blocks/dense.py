@@ -1,12 +1,20 @@
 """Dense matrices as tasks read them at random: contiguous, aligned to cache lines, and in a chosen basis."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks.engine import Local
-from recsys_spark.blocks.rows import Dense
+from recsys_spark.blocks.parts import Held
+from recsys_spark.blocks.rows import Blocks, Dense
 
 _CACHE_LINE = 64
+
+
+def block_indices(like: Blocks[Any]) -> Blocks[int]:
+    """Block i is i, for a task that reads `block(i)` of matrices that it closes over."""
+    return Blocks(like.engine, like.cuts, [Held(index) for index in range(len(like.parts))])
 
 
 def aligned_empty(rows: int, width: int) -> np.ndarray:

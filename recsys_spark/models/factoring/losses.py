@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import expit, xlogy
 
+_LARGEST_EXPONENT = 30
+
 Scores = Callable[[], np.ndarray]
 """θ for each entry. Only the losses that are not quadratic pay for it."""
 
@@ -25,12 +27,13 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class Squared:
-    """(x − μ − θ)²"""
+    """((x − offset) / unit − θ)²"""
 
-    mean: float = 0.0
+    offset: float = 0.0
+    unit: float = 1.0
 
     def __call__(self, x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
-        centred = x - np.float32(self.mean)
+        centred = (x - np.float32(self.offset)) / np.float32(self.unit)
         targets = scale * centred
         return Quadratic(np.full(len(x), scale, np.float32), targets, float((targets * centred).sum()))
 
@@ -49,20 +52,32 @@ class Confident:
         return Quadratic(weights, targets, float(targets.sum()))
 
 
-def logistic(x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
-    """2·(ln(1 + exp θ) − x·θ), for x in [0, 1]."""
-    theta = scores().astype(np.float64)
-    # Jaakkola and Jordan's curvature is σ′ at 0 and above it elsewhere: just enough damping never to overshoot.
-    size = np.maximum(np.abs(theta), 1e-4)
-    return _newton(theta, scale, np.logaddexp(0, theta) - x * theta, expit(theta) - x, np.tanh(size / 2) / (2 * size))
+@dataclass(frozen=True)
+class Logistic:
+    """2·(ln(1 + exp η) − x·η), with η = offset + θ, for x in [0, 1]."""
+
+    offset: float = 0.0
+
+    def __call__(self, x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
+        theta = scores().astype(np.float64)
+        eta = self.offset + theta
+        # Jaakkola and Jordan's curvature is σ′ at 0 and above it elsewhere: just enough damping never to overshoot.
+        size = np.maximum(np.abs(eta), 1e-4)
+        return _newton(theta, scale, np.logaddexp(0, eta) - x * eta, expit(eta) - x, np.tanh(size / 2) / (2 * size))
 
 
-def poisson(x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
-    """2·(exp θ − x·θ + x·ln x − x), for x ≥ 0."""
-    theta = scores().astype(np.float64)
-    rate = np.exp(np.minimum(theta, 40))
-    # The curvature is the largest on the way from the rate to x, so no entry asks θ to move by more than 1.
-    return _newton(theta, scale, rate - x * theta + xlogy(x, x) - x, rate - x, np.maximum(rate, x))
+@dataclass(frozen=True)
+class Poisson:
+    """2·(exp η − x·η + x·ln x − x), with η = offset + θ, for x ≥ 0."""
+
+    offset: float = 0.0
+
+    def __call__(self, x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
+        theta = scores().astype(np.float64)
+        eta = self.offset + theta
+        rate = np.exp(np.minimum(eta, _LARGEST_EXPONENT))
+        # The curvature is the largest on the way from the rate to x, so no entry asks θ to move by more than 1.
+        return _newton(theta, scale, rate - x * eta + xlogy(x, x) - x, rate - x, np.maximum(rate, x))
 
 
 def _newton(

@@ -1,0 +1,1 @@
+"""What the least-squares factor models share."""
