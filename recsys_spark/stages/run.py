@@ -48,6 +48,8 @@ class Run:
     """False for a run that only compares models."""
     test: RatingsInput | None = None
     """The user's own test ratings, in place of a holdout."""
+    tables: str = "tables"
+    """The folder of staged tables."""
     notes: list[str] = field(default_factory=list)
     """The running task adds to these."""
     _task: str = ""
@@ -100,7 +102,7 @@ class Run:
 
     def staged(self, table: str) -> Location:
         """The folder of Parquet files that becomes `table`."""
-        return self.folder / "tables" / table
+        return self.folder / self.tables / table
 
     @cached_property
     def manifest(self) -> Manifest:
