@@ -1,9 +1,10 @@
 """What every benchmark shares: its inputs, its clock and its result."""
 
+import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 T = TypeVar("T")
+PROGRAM = Path(sys.executable).with_name("recsys-spark")
 
 
 @dataclass(frozen=True)
@@ -66,3 +68,24 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
         result = work()
         best = min(best, time.perf_counter() - started)
     return best, result
+
+
+def call(*command: object) -> str:
+    """Run a program, and return what it printed."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr[-3000:]}")
+    return done.stdout
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def task_seconds(warehouse: Path) -> dict[str, float]:
+    """Of the latest run, in the order in which its tasks ended."""
+    run = max((warehouse / "_runs").iterdir(), key=lambda folder: (folder / "manifest.json").stat().st_mtime)
+    records = sorted((run / "done").glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
+    return {file.stem: json.loads(file.read_text())["seconds"] for file in records}

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, Self
 from uuid import uuid4
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -20,6 +22,7 @@ from recsys_spark.stages.predict import predict
 from recsys_spark.stages.recommend import recommend
 from recsys_spark.stages.run import Run
 from recsys_spark.stages.similarity import embeddings, similarity
+from recsys_spark.stages.staging import stage_blocks
 from recsys_spark.warehouse.schemas import SCHEMAS
 
 
@@ -111,6 +114,21 @@ class Recommender:
     def predict(self, pairs: DataFrame, model: str | None = None) -> DataFrame:
         """`user`, `item` and `prediction` for each pair, known or not."""
         return predict(self._run, pairs, model)
+
+    def factors(self, model: str, node_type: str) -> DataFrame:
+        """`id` and `factors`, for a vector store or a plot."""
+        run = self._run
+        if model not in run.manifest.models:
+            raise InputError(f"there is no model '{model}'; {suggest(model, run.manifest.models)}")
+        factors, folder = run.fitted(model, "full").factors, run.folder / uuid4().hex
+        if node_type not in factors:
+            raise InputError(f"'{model}' has no factors for '{node_type}'; {suggest(node_type, factors)}")
+
+        def table(ids: pa.Array, rows: np.ndarray) -> pa.Table:
+            return pa.table({"id": ids, "factors": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
+
+        stage_blocks(folder, node_type, table, run.network("full").nodes[node_type].ids, factors[node_type])
+        return run.spark.read.parquet(str(folder))
 
     def close(self) -> None:
         self._run.warehouse.delete()
