@@ -17,13 +17,17 @@ if TYPE_CHECKING:
     from pyspark import SparkConf
     from pyspark.sql import SparkSession
 
+    from recsys_spark.config.inputs import Source
     from recsys_spark.config.pipeline import Pipeline
 
 PACKAGES_KEY = "spark.recsys.packages"
 """The names of the `PACKAGES` to load, with commas. Empty where Spark already has the jars."""
 CLASS_ARCHIVE = Path(sys.prefix, "var", "recsys-spark", "classes.jsa")
 """Written by `python -m recsys_spark.runtime`. A JVM that it does not fit ignores it."""
-JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m -Xlog:disable -Duser.timezone=UTC"
+JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:-DontCompileHugeMethods -Xlog:disable -Duser.timezone=UTC"
+
+_SMALL_INPUT_BYTES = 8 * 2**20
+"""Up to here, the JVM's optimising compiler costs more time than it wins back."""
 
 _LOOPBACK = "127.0.0.1"
 _EVERYWHERE = {
@@ -47,7 +51,7 @@ def spark_settings(pipeline: "Pipeline") -> dict[str, str]:
     places = [pipeline.warehouse, pipeline.engine.scratch, *(source.path or source.url for source in sources)]
     needs = {"postgresql": "jdbc:postgresql:", "s3": ("s3://", "s3a://")}
     packages = [name for name, start in needs.items() if any(place and place.startswith(start) for place in places)]
-    settings = {**_jvm_settings(), PACKAGES_KEY: ",".join(["delta", *packages])}
+    settings = {**jvm_settings(all(map(_is_small, sources))), PACKAGES_KEY: ",".join(["delta", *packages])}
     if "s3" in packages:
         settings["spark.hadoop.fs.s3.impl"] = "org.apache.hadoop.fs.s3a.S3AFileSystem"
         # Arrow and delta-rs read this variable themselves.
@@ -91,12 +95,18 @@ def _as_text(settings: Mapping[str, Any]) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.items()}
 
 
-def _jvm_settings() -> dict[str, str]:
-    """Those that count only before the JVM starts."""
+def _is_small(source: "Source") -> bool:
+    if source.path is None or "://" in source.path:
+        return False
+    return Path(source.path).is_file() and Path(source.path).stat().st_size < _SMALL_INPUT_BYTES
+
+
+def jvm_settings(small_data: bool = False) -> dict[str, str]:
+    """The settings that count only before the JVM starts."""
     archive = f' "-XX:SharedArchiveFile={CLASS_ARCHIVE}"' if CLASS_ARCHIVE.exists() else ""
     return {
         "spark.driver.memory": f"{min(max((os.cpu_count() or 1) // 2, 2), 16)}g",
-        "spark.driver.extraJavaOptions": JAVA_OPTIONS + archive,
+        "spark.driver.extraJavaOptions": JAVA_OPTIONS + archive + (" -XX:TieredStopAtLevel=1" if small_data else ""),
         "spark.driver.extraClassPath": f"{PACKAGES['delta'].folder}/*",
     }
 
@@ -136,7 +146,7 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
         os.environ.setdefault("SPARK_LOCAL_IP", _LOOPBACK)
     # Anyone can read a command line, so it gets only what the launcher acts on.
     launcher_keys = ("spark.master", "spark.driver.", "spark.jars", "spark.files", "spark.submit.", "spark.kerberos.")
-    early = _jvm_settings() | {key: value for key, value in settings.items() if key.startswith(launcher_keys)}
+    early = jvm_settings() | {key: value for key, value in settings.items() if key.startswith(launcher_keys)}
     with TemporaryFile("w+", errors="replace") as log:
         output = {} if "spark.log.level" in settings else {"stdout": log, "stderr": log}
         try:

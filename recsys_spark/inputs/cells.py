@@ -1,5 +1,6 @@
 """Turns cells into ids, numbers and times. A cell that could mean two things is a fault, never a guess."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pyspark.sql import Column
@@ -25,6 +26,10 @@ class Parsed:
     value: Column
     faults: list[Column]
     """Each is a reason to reject the row, or null."""
+
+
+Keep = Callable[[Column], Column]
+"""Makes an expression a column of its own, so that Spark computes it once however often it is used."""
 
 
 def fault(condition: Column, role: str, cell: Column, cause: str) -> Column:
@@ -79,10 +84,10 @@ def _number(cell: Column, kind: T.DataType, decimal: str) -> Column:
     return cell.try_cast("double")
 
 
-def parse_number(role: str, cell: Column, kind: T.DataType, source: Source) -> Parsed:
+def parse_number(role: str, cell: Column, kind: T.DataType, source: Source, keep: Keep) -> Parsed:
     if not isinstance(kind, T.NumericType | T.StringType | T.BooleanType | T.NullType):
         raise InputError(f"{role} is a {kind.simpleString()}, not a number; choose another in `columns`")
-    value = _number(cell, kind, source.decimal)
+    value = keep(_number(cell, kind, source.decimal))
     faults = [_empty(role, cell, kind)]
     if isinstance(kind, T.StringType):
         other = "," if source.decimal == "." else "."
@@ -101,7 +106,7 @@ def _iso_time(text: Column) -> Column:
     return F.when(text.like("____-%-%"), text).when(text.like("____/%/%"), F.replace(text, F.lit("/"), F.lit("-")))
 
 
-def parse_time(cell: Column, kind: T.DataType, source: Source) -> Parsed:
+def parse_time(cell: Column, kind: T.DataType, source: Source, keep: Keep) -> Parsed:
     """Unix seconds. Times with no zone are in UTC."""
     pattern, cause = source.time_format, f'does not fit time_format = "{source.time_format}"'
     if isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
@@ -114,15 +119,18 @@ def parse_time(cell: Column, kind: T.DataType, source: Source) -> Parsed:
         value = F.try_to_timestamp(cell.cast("string"), F.lit(pattern)).cast("double")
     else:
         cause = 'is not clearly an ISO or Unix time; set time_format, such as "dd/MM/yyyy", "yyyy" or "seconds"'
-        number = _number(cell, kind, source.decimal)
-        # A failed cast to a number throws inside Spark, which is slow, so dates are tried first.
+        # A failed cast to a number throws inside Spark, which is slow, so dates are kept from it.
         is_date = F.substring(cell, 5, 1).isin("-", "/") if isinstance(kind, T.StringType) else F.lit(False)
-        value = F.when(is_date, _iso_time(cell.cast("string")).try_cast("timestamp").cast("double"))
+        number = keep(F.when(~is_date, _number(cell, kind, source.decimal)))
+        value = F.when((number >= 0) & (number <= _LARGEST_COUNTER), number)
         for least, most, ticks in _UNIX_RANGES:
-            value = value.when(number.between(least, most), number / ticks)
-        value = value.when(number.between(0, _LARGEST_COUNTER), number)
-    readable = F.coalesce(value.between(*_YEARS_1_TO_9999), F.lit(False))
-    return Parsed(value, [_empty("time", cell, kind), fault(~readable, "time", cell, cause)])
+            value = value.when((number >= least) & (number <= most), number / ticks)
+        value = value.when(is_date, _iso_time(cell.cast("string")).try_cast("timestamp").cast("double"))
+    value = keep(value)
+    # Seeming nondeterministic stops Spark from copying all of the above into each filter on the time.
+    in_range = (value >= _YEARS_1_TO_9999[0]) & (value <= _YEARS_1_TO_9999[1]) & (F.spark_partition_id() >= 0)
+    value = keep(F.when(in_range, value))
+    return Parsed(value, [_empty("time", cell, kind), fault(value.isNull(), "time", cell, cause)])
 
 
 def parse_natural(name: str, cell: Column, kind: TextType, source: Source) -> Parsed:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -76,7 +77,7 @@ def pairs_from(table: Table, source: PairsInput, as_of: datetime) -> Reading:
     parsed = {role: _value(rows, role) for role in values}
     rows.faults += doubts
     if "time" in parsed:
-        rows.frame = rows.frame.where(~F.coalesce(parsed["time"].between(*_after(as_of)), F.lit(False)))
+        rows.frame = rows.frame.where(parsed["time"].isNull() | (parsed["time"] <= as_of.timestamp()))
     if conditions:
         mapped = {first: source_id, second: target_id, **parsed}
         if "time" in mapped:
@@ -84,8 +85,7 @@ def pairs_from(table: Table, source: PairsInput, as_of: datetime) -> Reading:
         rows.frame = rows.frame.withColumns(mapped)
         parsed |= {key: rows.add_condition(f"__{key}", text, key) for key, text in conditions.items()}
 
-    named = {"source": source_id, "target": target_id, **parsed}
-    frame = rows.finish(*(value.alias(key) for key, value in named.items()))
+    frame = rows.finish(source=source_id, target=target_id, **parsed)
     if isinstance(source, TrustInput) and source.symmetric:
         frame = _both_ways(frame)
     used = rows.mentioned([source.filter, *ends.values(), *values.values(), *conditions.values()])
@@ -107,16 +107,9 @@ def nodes_from(table: Table, node_type: str, source: NodesInput) -> Reading:
     node_id, id_type = _id(rows, "id", None)
     rows.faults += doubts
     frame = rows.finish(
-        node_id.cast("string").alias("id"),
-        label.cast("string").alias("label"),
-        F.struct(*attributes.values()).alias("attributes"),
+        id=node_id.cast("string"), label=label.cast("string"), attributes=F.struct(*attributes.values())
     )
     return Reading(frame, (id_type, id_type), table.version, table.modified, source.max_rejects, [])
-
-
-def _after(as_of: datetime) -> tuple[float, float]:
-    """Later times that are still readable. The rest stay, to be rejected."""
-    return as_of.timestamp() + 1e-6, datetime.max.replace(year=9998).timestamp()
 
 
 def _value_roles(rows: Rows, source: PairsInput, taken: list[str]) -> dict[str, str]:
@@ -156,7 +149,8 @@ def _id(rows: Rows, role: str, split: str | None) -> tuple[Column, str]:
 
 def _value(rows: Rows, role: str) -> Column:
     cell, kind = column(f"__role_{role}"), rows.kind(f"__role_{role}")
-    parsed = parse_time(cell, kind, rows.source) if role == "time" else parse_number(role, cell, kind, rows.source)
+    parse = parse_time if role == "time" else partial(parse_number, role)
+    parsed = parse(cell, kind, rows.source, rows.keep)
     rows.faults += parsed.faults
     return parsed.value
 

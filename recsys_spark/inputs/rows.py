@@ -45,6 +45,11 @@ class Rows:
                 raise InputError(f"{setting}: {self.table.lacks(missing.replace('`', ''))}") from None
             raise InputError(f"{setting}: {summary(error)}") from None
 
+    def keep(self, value: Column) -> Column:
+        name = f"__kept{len(self.frame.columns)}"
+        self.frame = self.frame.withColumn(name, value)
+        return F.col(name)
+
     def add(self, name: str, expression: str, setting: str) -> Column:
         """A new column, from a column's name or SQL."""
         own = self.table.find(expression)
@@ -108,7 +113,7 @@ class Rows:
             in_doubt = F.col("__wanted").isNull() & F.coalesce(*doubts, F.lit(None)).isNotNull()
             self.frame = self.frame.where(F.when(self.is_broken, True).otherwise(wanted | in_doubt))
 
-    def finish(self, *columns: Column) -> DataFrame:
+    def finish(self, **columns: Column) -> DataFrame:
         """`columns`, then `reject` and `row`."""
         # An unclosed quote swallows any number of rows, so one reject would understate the damage.
         line = F.btrim(BROKEN, F.lit("\r\n"))
@@ -121,10 +126,9 @@ class Rows:
 
         cells = F.struct(*(self.own(name).alias(name) for name in self._as_read))
         row = F.when(self.is_broken, F.to_json(F.struct(line.alias("line")))).otherwise(F.to_json(cells))
-        frame = self.frame.withColumn("__reject", reject)
-        reject = F.col("__reject")
-        return frame.select(
-            *columns,
+        reject = self.keep(reject)
+        return self.frame.select(
+            *(value.alias(name) for name, value in columns.items()),
             self._redacted(reject).alias("reject"),
             F.when(reject.isNotNull(), self._redacted(row)).alias("row"),
         )

@@ -1,6 +1,5 @@
 """`python -m recsys_spark.runtime`: fetch Java and Delta now, and record Spark's classes so that it starts faster."""
 
-import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,7 +29,7 @@ def _record_classes() -> None:
     CLASS_ARCHIVE.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=CLASS_ARCHIVE.parent) as folder:
         draft = Path(folder, CLASS_ARCHIVE.name)
-        options = f'{JAVA_OPTIONS} "-XX:ArchiveClassesAtExit={draft}"'
+        options = f'{JAVA_OPTIONS} -XX:TieredStopAtLevel=1 "-XX:ArchiveClassesAtExit={draft}"'
         spark = start_spark("set-up", {"spark.driver.extraJavaOptions": options}, "local[1]")
         _exercise(spark, folder)
         spark.stop()
