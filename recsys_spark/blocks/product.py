@@ -7,7 +7,7 @@ rows that its block touches, one column panel at a time:
     block 0  top k  +  top k   ->  merged top k
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,7 +15,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks.rows import Dense
-from recsys_spark.blocks.sparse import Sparse, only, row_of_entries, with_values
+from recsys_spark.blocks.sparse import Sparse, only, row_slice, with_values
+from recsys_spark.kernels.scatter import row_work
 from recsys_spark.kernels.sparse_top import Divisor, merge_top, sparse_top
 
 _PANELS_PER_TASK = 4
@@ -58,6 +59,35 @@ def full_product(left: Sparse, right: Sparse) -> Sparse:
     return Sparse.from_blocks(left.times(right), right.column_cuts)
 
 
+def sliced_product(block: csr_array, right: Sparse) -> Iterator[csr_array]:
+    """Called in a task: block·right, in slices of rows that are each about the size of a block."""
+    pattern, rows = right.touched(block)
+    slices = np.cumsum(np.minimum(row_work(pattern, rows), rows.shape[1])) // right.engine.budget.block_work
+    for start, stop in pairwise([0, *np.flatnonzero(np.diff(slices)) + 1, len(slices)]):
+        yield row_slice(pattern, start, stop) @ rows
+
+
+def thinned(matrix: Sparse, most: int, column_keys: Dense) -> tuple[Sparse, int]:
+    """(the `most` largest entries of each row, how many rows had more). Ties go by key, so no id is favoured."""
+
+    def thin(block: csr_array) -> tuple[csr_array, int]:
+        hubs = np.flatnonzero(np.diff(block.indptr) > most)
+        kept = np.ones(block.nnz, bool)
+        for start, stop in zip(block.indptr[hubs], block.indptr[hubs + 1], strict=True):
+            order = np.lexsort((column_keys.whole()[block.indices[start:stop]], -block.data[start:stop]))
+            kept[start + order[most:]] = False
+        return only(block, kept), len(hubs)
+
+    blocks, hubs = matrix.map_sum(thin)
+    return Sparse.from_blocks(blocks, matrix.column_cuts), hubs
+
+
+def identity(like: Sparse) -> Sparse:
+    """As many rows and columns as `like` has rows."""
+    size = len(like)
+    return Sparse.from_blocks(like.numbers().map(lambda rows: own_columns(rows, 0, size)), like.cuts)
+
+
 def own_columns(rows: range, start: int, stop: int) -> csr_array:
     """These rows of the identity matrix, from column `start` to `stop`."""
     columns = np.arange(rows.start - start, rows.stop - start, dtype=np.int32)
@@ -68,6 +98,8 @@ def own_columns(rows: range, start: int, stop: int) -> csr_array:
 
 def block_sums(block: csr_array, power: float = 1) -> np.ndarray:
     """Each row's sum of values to the given power."""
+    if power == 0:
+        return np.diff(block.indptr).astype(np.float32)
     sums = np.zeros(block.shape[0], np.float32)
     filled = np.flatnonzero(np.diff(block.indptr))
     sums[filled] = np.add.reduceat(block.data**power, block.indptr[filled], dtype=np.float64)
@@ -84,12 +116,28 @@ def inverse(values: np.ndarray, power: float = 1) -> np.ndarray:
 
 
 def scale_rows(block: csr_array, factors: np.ndarray) -> csr_array:
-    return with_values(block, block.data * factors[row_of_entries(block)])
+    return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
 
 
-def normalised(matrix: Sparse) -> Sparse:
-    """Each row scaled to sum to 1."""
-    return matrix.transform(lambda block: scale_rows(block, inverse(block_sums(block))))
+def scaled(matrix: Sparse, rows: Dense | None = None, columns: Dense | None = None) -> Sparse:
+    """diag(rows)·matrix·diag(columns)."""
+
+    def scale(block: csr_array, *factors: np.ndarray) -> csr_array:
+        if columns is not None:
+            pattern, known = columns.touched(block)
+            block = with_values(block, block.data * known[pattern.indices])
+        return scale_rows(block, *factors) if factors else block
+
+    return matrix.transform(scale, *([] if rows is None else [rows]))
+
+
+def normalised(matrix: Sparse, power: float = 1) -> Sparse:
+    """Each entry's share of its row, to the given power."""
+
+    def shares(block: csr_array) -> csr_array:
+        return with_values(block, scale_rows(block, inverse(block_sums(block))).data ** power)
+
+    return matrix.transform(shares)
 
 
 def _panels(right: Sparse) -> list[tuple[int, int, Sparse]]:

@@ -1,7 +1,6 @@
 """Similarities between the rows of one matrix: the same product, under different divisors."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from recsys_spark.blocks import Dense, Sparse
 from recsys_spark.blocks.product import row_sums, top_product
 from recsys_spark.kernels.sparse_top import Divisor
 
-Overlap = Literal["cosine", "jaccard", "cooccurrence", "damped_cooccurrence"]
 ON_SETS = ("jaccard", "cooccurrence", "damped_cooccurrence")
 """These count common neighbours, whatever their weights."""
 
@@ -33,7 +31,7 @@ def divisors(measure: str, sources: Dense, targets: Dense, shrinkage: float) -> 
     return lambda rows: divisor(measure, sources.take(np.arange(rows.start, rows.stop)), targets.whole(), shrinkage)
 
 
-def nearest_rows(rows: Sparse, columns: Sparse, measure: Overlap, k: int, shrinkage: float = 0) -> Sparse:
+def nearest_rows(rows: Sparse, columns: Sparse, measure: str, k: int, shrinkage: float = 0) -> Sparse:
     """Each row's k nearest others. `columns` is rows.T, or a pruned copy of it."""
     if measure in ON_SETS:
         rows, columns = rows.revalued(np.ones_like), columns.revalued(np.ones_like)
