@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.harness import Options, Result
 
 AGAINST_PEERS = ("als", "top_k", "similarity", "sampled", "explicit", "paths", "dataframe", "whole_run")
-ON_REQUEST = ("quality", "interfaces", "scale")
+ON_REQUEST = ("quality", "models", "interfaces", "scale")
 """These have no peer, and print their own tables."""
 
 

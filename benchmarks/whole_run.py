@@ -1,4 +1,4 @@
-"""A whole process from Parquet to Delta: our `run`, which also evaluates, against a script that only fits and writes."""
+"""Parquet to Delta in one process: our `run`, which also evaluates, against a script that only fits and writes."""
 
 import sys
 from collections.abc import Iterator

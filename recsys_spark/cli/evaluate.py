@@ -4,9 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recsys_spark.cli.options import add_run, run_of
+from recsys_spark.cli.options import add_as_of, add_spark, run_of
 from recsys_spark.errors import InputError
-from recsys_spark.location import Location
 
 if TYPE_CHECKING:
     from recsys_spark.stages.manifest import Evaluation
@@ -22,37 +21,24 @@ _COLUMNS = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_run(parser)
+    add_spark(parser)
+    add_as_of(parser)
     parser.add_argument("--test", metavar="FILE", help="ratings saved like the input's, in place of a holdout")
     parser.add_argument("--pin", metavar="FILE", type=Path, help="write a pipeline file that pins every choice")
 
 
 def execute(arguments: Namespace) -> None:
-    from recsys_spark.stages.graph import run_stage
+    from recsys_spark.stages.comparing import compare
 
     if arguments.pin and arguments.pin.exists():
         raise InputError(f"--pin {arguments.pin} exists already; choose another name")
-    arguments.run_id = None  # its folder is deleted afterwards, so it must be a new one
-    run = run_of(arguments)
-    run.publishes = run.fits_full_view = False
-    if run.pipeline.ratings is None:
-        raise InputError("there is nothing to evaluate without a [ratings] input")
-    if arguments.test:
-        elsewhere = {"path": str(Location.of(arguments.test)), "table": None, "query": None, "url": None}
-        run.test = run.pipeline.ratings.model_copy(update=elsewhere)
-    try:
-        for stage in ("ingest", "train", "evaluate"):
-            run_stage(run, stage)
-        _print(run.evaluation())
-        if arguments.pin:
-            arguments.pin.write_bytes((run.folder / "pinned.toml").read())
-    finally:
-        run.folder.delete()
+    evaluation, pinned = compare(run_of(arguments), arguments.test)
+    _print(evaluation)
+    if arguments.pin:
+        arguments.pin.write_bytes(pinned)
 
 
 def _print(evaluation: "Evaluation") -> None:
-    if not evaluation.metrics:
-        raise InputError("nothing relevant is held out, so there is nothing to compare")
     cells = {
         (row.model, row.segment, row.metric): f"{row.value:.4f}" + (f" ±{row.stderr:.4f}" if row.stderr else "")
         for row in evaluation.metrics

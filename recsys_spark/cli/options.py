@@ -27,9 +27,13 @@ def add_spark(parser: ArgumentParser) -> None:
     parser.set_defaults(as_of=None, run_id=None, force=False)
 
 
+def add_as_of(parser: ArgumentParser) -> None:
+    parser.add_argument("--as-of", type=_moment, metavar="TIME", help="ignore later rows (ISO 8601; default: now)")
+
+
 def add_run(parser: ArgumentParser) -> None:
     add_spark(parser)
-    parser.add_argument("--as-of", type=_moment, metavar="TIME", help="ignore later rows (ISO 8601; default: now)")
+    add_as_of(parser)
     parser.add_argument("--run-id", type=_run_id, help="name the run, or resume the one of this name")
     parser.add_argument("--force", action="store_true", help="publish even if the gate refuses")
 
