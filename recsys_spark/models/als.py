@@ -14,8 +14,8 @@ from recsys_spark.models.network import Network
 
 class ALS(Factorisation):
     search: ClassVar = {
-        "regularisation": (0.3, 0.6, 1.2, 2, 3, 4.5),
-        "alpha": (2, 5, 10, 20, 40),
+        "regularisation": (0.5, 1, 2, 4, 6, 9),
+        "alpha": (3, 6, 12, 25, 50),
         "rank": (16, 32, 64, 128),
     }
 

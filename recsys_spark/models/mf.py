@@ -14,8 +14,8 @@ from recsys_spark.models.network import Network
 
 class MF(RatingFactorisation):
     search: ClassVar = {
-        "regularisation": (0.3, 0.6, 1.2, 2, 3, 4.5),
-        "bias_regularisation": (2, 5, 10, 25),
+        "regularisation": (1, 2, 3, 4, 6, 9),
+        "frequency_scaling": (0, 0.15, 0.3, 0.5),
         "rank": (6, 14, 30, 62),
     }
 

@@ -22,7 +22,7 @@ from recsys_spark.models.network import TRUST, USER, Network
 
 
 class SocialMF(RatingFactorisation):
-    search: ClassVar = {"social_weight": (1, 3, 10, 30, 100), "regularisation": (0.3, 0.6, 1.2, 2, 3, 4.5)}
+    search: ClassVar = {"social_weight": (1, 3, 10, 30, 100), "regularisation": (1, 2, 3, 4, 6, 9)}
 
     social_weight: float = Field(10, ge=0, le=1e9)
     """β. At 0, trust is ignored."""

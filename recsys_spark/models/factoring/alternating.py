@@ -94,19 +94,17 @@ class Alternation:
             diagonal[bias] = side.bias_ridge
         terms = [(entries, Rotated(other.vectors, basis, width)) for _, other, entries in met]
         priors = [prior(side.vectors) for prior in side.priors]
-        # Rows that are each other's neighbours would both make up for the whole of an error, and oscillate.
-        share = 0.5 if any(other is side for _, other, _ in met) else 1.0
-        return HalfStep(terms, priors, rank, bias, diagonal.clip(min=0), basis, steps, share)
+        return HalfStep(terms, priors, rank, bias, diagonal.clip(min=0), basis, steps)
 
     def _met_by(self, side: Side) -> Iterator[tuple[Term, Side, Entries]]:
-        """Each term of `side`, with its other side. A term between a side and itself is met from both ends."""
+        """Each term of `side`, with its other side."""
         for term in self.terms:
             mask = np.arange(self.width) < (self.width if term.biased else self.rank)
-            rows_first = self.sides.index(term.rows) <= self.sides.index(term.columns)
+            rows_first = self.sides.index(term.rows) < self.sides.index(term.columns)
             values, weights = term.values, term.entry_weights
             if term.rows is side:
                 yield term, term.columns, Entries(values, weights, term.loss, term.weight, mask, rows_first)
-            if term.columns is side:
+            elif term.columns is side:
                 flipped = values.T, None if weights is None else weights.T
                 yield term, term.rows, Entries(*flipped, term.loss, term.weight, mask, not rows_first)
 

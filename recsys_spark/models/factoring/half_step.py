@@ -58,8 +58,6 @@ class HalfStep:
     """The Gram matrix's eigenvalues, and the bias's λ."""
     basis: np.ndarray | None
     steps: int
-    share: float
-    """How much of the way to its solution a row goes."""
 
     def __call__(self, index: int, before: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, float]:
         """The improved vectors, and the block's part of the objective before."""
@@ -86,5 +84,4 @@ class HalfStep:
             rows, terms, diagonal=self.diagonal, ridge=ridge, latent=latent, free=free, pull=pull, steps=self.steps
         )
         value += sum(loss for loss, (entries, _) in zip(losses, self.terms, strict=True) if entries.first)
-        after = rows if basis is None else rows @ basis.T
-        return after if self.share == 1 else before + self.share * (after - before), value
+        return rows if basis is None else rows @ basis.T, value

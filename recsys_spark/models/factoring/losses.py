@@ -1,13 +1,14 @@
 """How a relation's entries x are compared with their scores θ, each reduced to the row solver's w·θ² − 2·t·θ."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import expit, xlogy
+from scipy.special import expit, logit, xlogy
 
-_LARGEST_EXPONENT = 30
+_LARGEST_EXPONENT, _RAREST = 30, 1e-3
 
 Scores = Callable[[], np.ndarray]
 """θ for each entry. Only the losses that are not quadratic pay for it."""
@@ -53,37 +54,93 @@ class Confident:
 
 
 @dataclass(frozen=True)
-class Logistic:
-    """2·(ln(1 + exp η) − x·η), with η = offset + θ, for x in [0, 1]."""
+class Bregman(ABC):
+    """A loss in η = offset + unit·θ, scaled so that its curvature at θ = 0 is that of `Squared`."""
 
-    offset: float = 0.0
+    offset: float
+    unit: float
+
+    @classmethod
+    def around(cls, mean: float, spread: float) -> Self:
+        """The loss under which θ = 0 predicts the mean, and θ = 1 about one spread more."""
+        offset = cls.link(mean)
+        return cls(offset, spread / cls._variance(offset))
 
     def __call__(self, x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
+        """A damped Newton step, as weighted least squares."""
         theta = scores().astype(np.float64)
-        eta = self.offset + theta
-        # Jaakkola and Jordan's curvature is σ′ at 0 and above it elsewhere: just enough damping never to overshoot.
+        eta = self.offset + self.unit * theta
+        prediction, scaled = self.predict(eta), scale / np.float64(self._variance(self.offset))
+        weights = (scaled * self._curvature(x, eta, prediction)).astype(np.float32)
+        targets = (weights * theta - scaled * (prediction - x) / self.unit).astype(np.float32)
+        value = 2 * scaled * self._divergence(x, eta, prediction) / self.unit**2
+        return Quadratic(weights, targets, float((value - (weights * theta - 2 * targets) * theta).sum()))
+
+    @staticmethod
+    @abstractmethod
+    def _variance(eta: float) -> float:
+        """The slope of `predict`."""
+
+    @staticmethod
+    @abstractmethod
+    def link(mean: float) -> float: ...
+
+    @staticmethod
+    @abstractmethod
+    def predict(eta: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _divergence(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _curvature(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray: ...
+
+
+class Logistic(Bregman):
+    """ln(1 + exp η) − x·η, for x in [0, 1]."""
+
+    @staticmethod
+    def link(mean: float) -> float:
+        return float(logit(np.clip(mean, _RAREST, 1 - _RAREST)))
+
+    @staticmethod
+    def predict(eta: np.ndarray) -> np.ndarray:
+        return expit(eta)
+
+    @staticmethod
+    def _variance(eta: float) -> float:
+        return float(expit(eta) * expit(-eta))
+
+    def _divergence(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, eta) - x * eta
+
+    def _curvature(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        """Jaakkola and Jordan's is σ′ at 0 and above it elsewhere: just enough damping never to overshoot."""
         size = np.maximum(np.abs(eta), 1e-4)
-        return _newton(theta, scale, np.logaddexp(0, eta) - x * eta, expit(eta) - x, np.tanh(size / 2) / (2 * size))
+        return np.tanh(size / 2) / (2 * size)
 
 
-@dataclass(frozen=True)
-class Poisson:
-    """2·(exp η − x·η + x·ln x − x), with η = offset + θ, for x ≥ 0."""
+class Poisson(Bregman):
+    """exp η − x·η + x·ln x − x, for x ≥ 0."""
 
-    offset: float = 0.0
+    @staticmethod
+    def link(mean: float) -> float:
+        return float(np.log(max(mean, _RAREST)))
 
-    def __call__(self, x: np.ndarray, scale: np.ndarray | np.float32, scores: Scores) -> Quadratic:
-        theta = scores().astype(np.float64)
-        eta = self.offset + theta
-        rate = np.exp(np.minimum(eta, _LARGEST_EXPONENT))
-        # The curvature is the largest on the way from the rate to x, so no entry asks θ to move by more than 1.
-        return _newton(theta, scale, rate - x * eta + xlogy(x, x) - x, rate - x, np.maximum(rate, x))
+    @staticmethod
+    def predict(eta: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(eta, _LARGEST_EXPONENT))
+
+    @staticmethod
+    def _variance(eta: float) -> float:
+        return float(np.exp(eta))
+
+    def _divergence(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return prediction - x * eta + xlogy(x, x) - x
+
+    def _curvature(self, x: np.ndarray, eta: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        """The largest on the way from the prediction to x, and a floor, so that no rate can shoot up unseen."""
+        return np.maximum(np.maximum(prediction, x), np.exp(self.offset))
 
 
-def _newton(
-    theta: np.ndarray, scale: np.ndarray | np.float32, value: np.ndarray, slope: np.ndarray, curvature: np.ndarray
-) -> Quadratic:
-    """Twice the Bregman loss, which for the identity link is the squared error."""
-    weights = (scale * curvature).astype(np.float32)
-    targets = (weights * theta - scale * slope).astype(np.float32)
-    return Quadratic(weights, targets, float((2 * scale * value - (weights * theta - 2 * targets) * theta).sum()))
+BREGMAN: dict[str, type[Bregman]] = {"logistic": Logistic, "poisson": Poisson}

@@ -1,20 +1,21 @@
 """The user and item part of an objective, to which each model adds its own terms, and the scorers that result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from scipy.sparse import csr_array
 
 from recsys_spark import limits
 from recsys_spark.blocks import Dense, Sparse
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Fitted, Model
+from recsys_spark.models.biases import Biases, fit_biases
 from recsys_spark.models.dot import Dot
 from recsys_spark.models.factoring.alternating import Alternation
-from recsys_spark.models.factoring.losses import Confident, Squared
+from recsys_spark.models.factoring.losses import Bregman, Confident, Squared
 from recsys_spark.models.factoring.terms import Side, Term
 from recsys_spark.models.network import ITEM, USER, Network
 
@@ -29,6 +30,7 @@ class Problem:
     sides: dict[str, Side]
     terms: list[Term]
     """The first joins users to items."""
+    explicit: bool = False
 
     @property
     def feedback(self) -> Term:
@@ -42,11 +44,11 @@ class Factorisation(Model):
     """The length of each vector."""
     iterations: int = Field(10, ge=1, le=1000)
     """Passes over all rows."""
-    regularisation: float = Field(3, ge=1e-9, le=1e9)
+    regularisation: float = Field(6, ge=1e-9, le=1e9)
     """λ."""
-    frequency_scaling: float = Field(0.6, ge=0, le=1)
+    frequency_scaling: float = Field(0.5, ge=0, le=1)
     """A row's λ is multiplied by (1 + the weight of its entries) to this power. 0 gives all rows the same λ."""
-    alpha: float = Field(20, ge=0, le=1e6)
+    alpha: float = Field(25, ge=0, le=1e6)
     """For implicit feedback, the confidence in a pair is 1 + alpha·|strength|."""
     steps: int = Field(2, ge=1, le=limits.RANK)
     """Steps of conjugate gradient for each row in each pass."""
@@ -70,27 +72,51 @@ class Factorisation(Model):
 class RatingFactorisation(Factorisation):
     """A factorisation of the ratings themselves, or else of implicit feedback as `als` does it."""
 
+    implicit_defaults: ClassVar[Mapping[str, Any]] = {
+        name: Factorisation.model_fields[name].default
+        for name in ("rank", "iterations", "regularisation", "frequency_scaling", "alpha")
+    }
+    """The fields' own defaults suit ratings. `feedback = "implicit"` brings these."""
+
     feedback: Literal["explicit", "implicit"] | None = None
     """By default, explicit where there are ratings. Only an explicit model predicts them."""
     rank: int = Field(30, ge=1, le=limits.RANK)
     """The length of each vector."""
+    regularisation: float = Field(4, ge=1e-9, le=1e9)
+    """λ."""
+    frequency_scaling: float = Field(0.3, ge=0, le=1)
+    """A row's λ is multiplied by (1 + the weight of its entries) to this power. 0 gives all rows the same λ."""
+    alpha: float = Field(4, ge=0, le=1e6)
+    """For implicit feedback, the confidence in a pair is 1 + alpha·|strength|."""
     biases: bool = True
     """For explicit feedback, whether to fit a mean, and a bias for each user and item."""
-    bias_regularisation: float = Field(5, ge=1e-9, le=1e9)
-    """λ for the biases: the number of ratings at which one is shrunk by half."""
+    bias_regularisation: float | None = Field(None, ge=1e-9, le=1e9)
+    """The number of ratings at which a bias is shrunk by half. By default, estimated for users and for items."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_feedback(cls, values: Any) -> Any:
+        is_implicit = isinstance(values, Mapping) and values.get("feedback") == "implicit"
+        return {**cls.implicit_defaults, **values} if is_implicit else values
 
     def problem(self, network: Network, start: Start) -> Problem:
         problem = self.implicit_problem(network, start)
         if (ratings := ratings_for(self.feedback, network)) is not None:
             users, items = problem.sides.values()
-            users.bias_ridge = items.bias_ridge = self.bias_regularisation
             loss, weights = standardised(ratings, self.biases), recency(network, self.half_life_days)
+            if self.bias_regularisation is not None:
+                users.bias_ridge = items.bias_ridge = self.bias_regularisation
+            elif self.biases:
+                baseline = fit_biases(ratings)
+                loss = replace(loss, offset=baseline.mean)
+                users.bias_ridge, items.bias_ridge = _shrinkages(baseline, ratings)
+            problem.explicit = True
             problem.terms = [Term(users, items, ratings, loss, entry_weights=weights, biased=self.biases)]
         return problem
 
     def solve(self, problem: Problem) -> Fitted:
         fitted, term = super().solve(problem), problem.feedback
-        if isinstance(term.loss, Squared):
+        if problem.explicit and isinstance(term.loss, Squared | Bregman):
             predictor = _predictor(term, term.loss, self.rank)
             fitted.predictor, fitted.ranker = predictor, cautious(predictor, term.values, term.loss.unit, self.rank)
         return fitted
@@ -122,7 +148,21 @@ def recency(network: Network, half_life_days: float | None) -> Sparse | None:
     return network.ages.revalued(lambda days: 0.5 ** (days / half_life_days))
 
 
-def _predictor(term: Term, loss: Squared, rank: int) -> Dot:
+def _shrinkages(baseline: Biases, ratings: Sparse) -> tuple[float, float]:
+    """The λ that the baseline settled on for each side. At its minimum, λ·‖b‖² = Σ error·b over the ratings."""
+
+    def products(block: csr_array, rows: range, users: np.ndarray) -> tuple[float, float]:
+        predictions = baseline.score(np.arange(rows.start, rows.stop), block).astype(np.float64)
+        errors, of_users = block.data - predictions, users.repeat(np.diff(block.indptr))
+        return errors @ of_users, errors @ (predictions - baseline.mean - of_users)
+
+    totals = ratings.sum(products, ratings.numbers(), baseline.users)
+    squares = (float(biases.sum(lambda block: block @ block)) for biases in (baseline.users, baseline.items))
+    users, items = (max(total / max(square, 1e-6), 1.0) for total, square in zip(totals, squares, strict=True))
+    return float(users), float(items)
+
+
+def _predictor(term: Term, loss: Squared | Bregman, rank: int) -> Dot:
     """[q, b_u, 1]·[unit·p, unit, offset + unit·b_i]"""
     biased = term.biased
 

@@ -44,7 +44,7 @@ class Side:
 
 @dataclass(eq=False)
 class Term:
-    """weight·Σ loss(x_ij, θ_ij) over the entries of a matrix."""
+    """weight·Σ loss(x_ij, θ_ij) over the entries of a matrix between two different sides."""
 
     rows: Side
     columns: Side
