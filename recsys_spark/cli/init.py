@@ -64,7 +64,7 @@ def _lines(proposal: Proposal, folder: Path) -> Iterator[str]:
 
     path = proposal.path.removeprefix(f"{folder}/")
     if not proposal.table:
-        yield f"# {printable(path)} is left out: {printable(proposal.remarks[0])}"
+        yield f"# {printable(path)} is left out here: {printable(proposal.remarks[0])}"
         return
     yield f"[{'.'.join(map(_key, proposal.table.split('.')))}]"
     yield from (f"# {printable(remark)}" for remark in proposal.remarks)

@@ -51,8 +51,8 @@ class Source(Settings):
     types: dict[str, TextType] = Field(default_factory=dict)
     """The types that text columns have in expressions and rules, where their first rows mislead."""
 
-    decimal: Literal[".", ","] = "."
-    """The decimal mark of numbers written as text."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers written as text. By default a point, where that is unambiguous."""
     time_format: str | None = None
     """A Spark pattern such as "dd/MM/yyyy HH:mm", or the unit of Unix times. By default ISO 8601, or any such unit."""
     ids: Literal["text", "numbers"] | None = None

@@ -33,7 +33,7 @@ Keep = Callable[[Column], Column]
 
 
 def fault(condition: Column, role: str, cell: Column, cause: str) -> Column:
-    shown = F.substring(cell.cast("string"), 1, 40)
+    shown = F.translate(F.substring(cell.cast("string"), 1, 40), "\r\n", "  ")
     return F.when(condition, F.concat(F.lit(f"{role} '"), shown, F.lit(f"' {cause}")))
 
 
@@ -67,17 +67,17 @@ def parse_id(role: str, cell: Column, kind: T.DataType, source: Source, is_text_
         faults.append(F.when(text.contains("\n"), F.raise_error(unclosed)))
     has_mark = text.contains(".") | text.contains(",")  # far cheaper than the patterns
     if source.ids == "numbers":
-        text = F.when(has_mark, F.regexp_replace(text, r"^(-?\d+)[.,]0+$", "$1")).otherwise(text)
+        text = F.when(has_mark, F.regexp_replace(text, r"^(-?\d+)[.,]00?$", "$1")).otherwise(text)
         not_whole = ~text.rlike(r"^-?\d+$") & text.rlike(r"^-?\d[\d.,]*([eE][+-]?\d+)?$")
         faults.append(fault(not_whole, role, text, 'is not a plain whole number; export it again, or set ids = "text"'))
     elif source.ids is None and is_text_file:
-        reformatted = has_mark & text.rlike(r"^-?\d+[.,]0+$|^\d[.,]\d+[eE]\+\d+$|^\d{1,3}(,\d{3})+$")
+        reformatted = has_mark & text.rlike(r"^-?\d+[.,]0+$|^\d[.,]\d+[eE]\+\d+$|^[1-9]\d{0,2}([.,]\d{3})+$")
         cause = 'looks reformatted by a spreadsheet; set ids = "numbers", or ids = "text" to keep it'
         faults.append(fault(reformatted, role, text, cause))
     return Parsed(text, faults)
 
 
-def _number(cell: Column, kind: T.DataType, decimal: str) -> Column:
+def _number(cell: Column, kind: T.DataType, decimal: str | None) -> Column:
     if isinstance(kind, T.StringType) and decimal == ",":
         # Swapped, so that a point, which may group thousands, is no number.
         cell = F.translate(cell, ",.", ".,")
@@ -90,12 +90,15 @@ def parse_number(role: str, cell: Column, kind: T.DataType, source: Source, keep
     value = keep(_number(cell, kind, source.decimal))
     faults = [_empty(role, cell, kind)]
     if isinstance(kind, T.StringType):
-        other = "," if source.decimal == "." else "."
+        other = "." if source.decimal == "," else ","
+        if source.separator == ";" and source.decimal is None:  # the mark of a locale whose points group thousands
+            grouped = cell.contains(".") & cell.rlike(r"^-?[1-9]\d{0,2}\.\d{3}$")
+            faults.append(fault(grouped, role, cell, 'may be a thousand times more; if it is not, set decimal = "."'))
         cause = f'is not a number; if "{other}" is its decimal mark, set decimal = "{other}"'
         faults.append(fault(value.isNull() & cell.contains(other), role, cell, cause))
         faults.append(fault(value.isNull(), role, cell, "is not a number"))
     # Spark orders NaN above every number.
-    faults.append(fault(F.abs(value) > _LARGEST_NUMBER, role, cell, f"is not a number under {_LARGEST_NUMBER:g}"))
+    faults.append(fault(F.abs(value) > _LARGEST_NUMBER, role, cell, "is not a number, or is too large"))
     if role == "weight":
         faults.append(fault(value < 0, role, cell, "is negative"))
     return Parsed(value, faults)

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -37,6 +38,8 @@ class Head:
     preamble: tuple[tuple[str, ...], ...]
     """The rows above the data: titles and the header."""
     rows: list[list[str]]
+    top: list[list[str]]
+    """The first lines, whatever they are."""
 
     @property
     def has_line_breaks(self) -> bool:
@@ -48,16 +51,19 @@ class Head:
 
     def advice(self, wanted: str) -> str | None:
         """The setting that would bring a missing column to light, if the file shows one."""
-        for number, row in enumerate([self.names, *self.rows[:50]]):
+        for number, row in enumerate(self.top):
             for other in (*SEPARATORS, "whitespace"):
                 cells = [cell.strip('"').lower() for cell in split_rows(self.separator.join(row), other)[0]]
                 if wanted.lower() in cells and len(cells) > 1 and (other != "whitespace" or len(row) == 1):
                     settings = [f"separator = {_quoted(other)}"] if other != self.separator else []
-                    settings += ["skip_lines = the number of lines above the header"] if number else []
+                    settings += [f"skip_lines = {number}"] if tuple(row) not in self.preamble[-1:] and number else []
                     return f"add {' and '.join(settings)}" if settings else None
-        if len(self.names) == 1:
-            other = next((other for other in SEPARATORS if other in self.names[0]), "whitespace")
-            return f"it reads as one column; add separator = {_quoted(other)}, or skip_lines if it has a title"
+        if len(self.names) == 1 and self.rows:
+            line = self.separator.join(self.rows[-1])
+            other = next((other for other in (*SEPARATORS, " ") if other in line), None)
+            if other == self.separator:
+                return "its first line is no header; add skip_lines"
+            return f"it reads as one column; add separator = {_quoted(other)}" if other else "it has only one column"
         if self.names[0] == "_c0" or any(natural_type([name], ".") == "double" for name in self.names):
             return f'name its {len(self.names)} columns in order, with names = ["…", "…"]'
         return None
@@ -84,8 +90,9 @@ def read_text(file: File, encoding: str, size: int = SAMPLE_BYTES) -> str:
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(start, final=len(start) < size)
     except UnicodeError:
-        text = "\0"
-    if "\0" in text or (start.startswith(codecs.BOM_UTF8) and encoding != "utf-8"):
+        text = None
+    # UTF-16 with no byte-order mark is valid in other encodings, with a NUL beside each Latin letter.
+    if text is None or text.count("\0") > len(text) / 4 or (start.startswith(codecs.BOM_UTF8) and encoding != "utf-8"):
         likely = "utf-8" if start.startswith(codecs.BOM_UTF8) else "utf-16" if b"\0" in start else "windows-1252"
         raise InputError(f'{file.location} is not {encoding} text; declare its own, such as encoding = "{likely}"')
     if len(start) < size:
@@ -103,8 +110,15 @@ def split_rows(text: str, separator: str) -> list[list[str]]:
     # Python's reader takes one character as its delimiter.
     stand_in = "\x1f"
     csv.field_size_limit(SAMPLE_BYTES)
-    lines = io.StringIO(text.replace(separator, stand_in), newline="")
-    rows = csv.reader(lines, delimiter=stand_in, skipinitialspace=True)
+    lines = list(io.StringIO(text.replace(separator, stand_in), newline=""))
+    parse = partial(csv.reader, delimiter=stand_in, skipinitialspace=True)
+    rows, reader, done = [], parse(lines, strict=True), 0
+    try:
+        for row in reader:
+            rows.append(row)
+            done = reader.line_num
+    except csv.Error:  # a stray quote, which must not swallow the lines after it
+        rows += [row for line in lines[done:] for row in parse([line])]
     return [[cell.replace(stand_in, separator).strip(BLANKS) for cell in row] for row in rows] or [[]]
 
 
@@ -112,6 +126,7 @@ def read_head(file: File, source: Source, size: int = SAMPLE_BYTES) -> Head | No
     """None where the file has no rows at all."""
     separator = source.separator or ("\t" if file.suffix == ".tsv" else ",")
     rows = split_rows(read_text(file, source.encoding, size), separator)
+    top = rows[:50]
     preamble = [row for row in rows[: source.skip_lines] if any(row)]
     rows = [row for row in rows[source.skip_lines :] if any(row)]
     if not rows:
@@ -131,7 +146,7 @@ def read_head(file: File, source: Source, size: int = SAMPLE_BYTES) -> Head | No
     if repeated := [name for name, count in Counter(name.lower() for name in names).items() if count > 1]:
         cure = "if that row is data, or to rename them, set names = […]"
         raise InputError(f"{file.location} has two columns called '{repeated[0]}'; {cure}")
-    return Head(file, separator, tuple(names), tuple(map(tuple, preamble)), rows)
+    return Head(file, separator, tuple(names), tuple(map(tuple, preamble)), rows, top)
 
 
 def looks_like_header(rows: list[list[str]], known_names: Iterable[str]) -> bool:

@@ -40,9 +40,10 @@ def propose(samples: list[Sample]) -> list[Proposal]:
     """One proposal for each table. Where several files fit one table, the one with ratings or the first wins."""
     found = [proposal for sample in samples for proposal in _proposals_for(_named(sample))]
     chosen: dict[str, Proposal] = {}
-    for proposal in sorted(found, key=lambda proposal: not _has_rating(proposal)):
+    for proposal in sorted(found, key=_precedence):
         if proposal.table and chosen.setdefault(proposal.table, proposal) is not proposal:
-            proposal.remarks = [f"it fits [{proposal.table}] too; to read several files as one, use a glob"]
+            taken = f"[{proposal.table}] is already {Location.of(chosen[proposal.table].path).name}"
+            proposal.remarks = [f"{taken}; a glob reads several files as one"]
             proposal.table = ""
     types = {proposal.settings.get(end) for proposal in chosen.values() for end in ("source", "target")}
     types |= {"user", "item"} if "ratings" in chosen else {"user"} if "trust" in chosen else set()
@@ -53,8 +54,9 @@ def propose(samples: list[Sample]) -> list[Proposal]:
     return sorted(found, key=lambda proposal: order.index(proposal.table.partition(".")[0]))
 
 
-def _has_rating(proposal: Proposal) -> bool:
-    return any(remark.startswith("rating:") for remark in proposal.remarks)
+def _precedence(proposal: Proposal) -> tuple[bool, bool]:
+    has_rating = any(remark.startswith("rating:") for remark in proposal.remarks)
+    return not has_rating, Location.of(proposal.path).name.lower().startswith(("test", "valid"))
 
 
 def _meaning(name: str) -> str:
@@ -117,7 +119,8 @@ def _proposals_for(sample: Sample) -> Iterator[Proposal]:
 
     if {"user", "item"} <= others.keys():
         yield _pairs(sample, "ratings", {"user": others["user"], "item": others["item"]}, by_meaning)
-        yield from (_relation(sample, "item", link, others, {}) for link in links)
+        dated = {"time": by_meaning["time"]} if "time" in by_meaning else {}
+        yield from (_relation(sample, "item", link, others, dated) for link in links)
     elif "trustee" in others and (truster := others.get("truster") or others.get("user")):
         yield _pairs(sample, "trust", {"truster": truster, "trustee": others["trustee"]}, by_meaning)
     elif _SOCIAL.search(_stem(sample)) and len(sample.columns) > 1:

@@ -72,7 +72,7 @@ class Rows:
         names = [role, *other_names]
         given = next(filter(None, [*map(self.source.columns.get, names), *map(self.table.find, names)]), None)
         if given is None:
-            raise InputError(f'{self.table.lacks(role)} (columns = {{ {role} = "…" }} maps another name)')
+            raise InputError(self.table.lacks(role, f' (name it with columns = {{ {role} = "…" }})'))
         return given
 
     def optional(self, role: str, taken: Collection[str]) -> str | None:
@@ -100,7 +100,7 @@ class Rows:
         parsed = {}
         for name in names:
             sample = [cell for head in self.table.heads if name in head.names for cell in head.column(name)]
-            if (kind := declared.get(name) or natural_type(sample, self.source.decimal)) != "string":
+            if (kind := declared.get(name) or natural_type(sample, self.source.decimal or ".")) != "string":
                 parsed[name] = parse_natural(name, self.own(name), kind, self.source)
         if parsed:
             self.frame = self.frame.withColumns({name: cell.value for name, cell in parsed.items()})
@@ -120,7 +120,9 @@ class Rows:
         swallowed = fault(F.lit(True), "the row", line, "runs over several lines; close its quote")
         cause = "the line is not valid JSON"
         if self.table.heads:
-            cause = f"the row does not have {len(self.table.heads[0].names)} cells; check its quotes, and `separator`"
+            cause = (
+                f"the row does not have {len(self.table.heads[0].names)} cells; check its quotes, or set `multiline`"
+            )
         broken = F.when(line.contains("\n"), F.raise_error(swallowed)).when(self.is_broken, cause)
         reject = F.concat(F.col(ORIGIN), F.lit(": "), F.coalesce(broken, *self.faults))
 

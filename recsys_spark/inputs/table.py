@@ -38,7 +38,7 @@ class Table:
     def find(self, name: str) -> str | None:
         return next((own for own in self.names if own.lower() == name.lower()), None)
 
-    def lacks(self, name: str) -> str:
-        """The message for a column that is not there."""
+    def lacks(self, name: str, cure: str = "") -> str:
+        """The message for a column that is not there. `cure` is added unless the file shows a better one."""
         advice = self.heads[0].advice(name) if self.heads else None
-        return f"{self.title} has no column '{name}'; {advice or suggest(name, self.names)[:300]}"
+        return f"{self.title} has no column '{name}'; {advice or suggest(name, self.names)[:300] + cure}"
