@@ -70,13 +70,13 @@ class Factors:
     @cached_property
     def levels(self) -> np.ndarray:
         """The least rating of each level. A continuous scale is cut into equal bins."""
-        values = np.unique(np.concatenate(self._ratings.collect(lambda block: _few_values(block.data))))
+        values = np.unique(np.concatenate(self.ratings.collect(lambda block: _few_values(block.data))))
         if len(values) > _MOST_LEVELS:
             return np.linspace(values[0], values[-1], _BINS, endpoint=False)
         return values if len(values) else np.zeros(1)
 
     @property
-    def _ratings(self) -> Sparse:
+    def ratings(self) -> Sparse:
         if self.network.ratings is None:
             raise InputError("a path with = compares ratings, but [ratings] has no rating column; use - in its place")
         return self.network.ratings
@@ -98,7 +98,7 @@ class Factors:
         return _for_each_level(matrix, len(self.levels)) if factor.split_rows else matrix
 
     def _rated(self, factor: Factor) -> Sparse:
-        ratings, levels = self._ratings.T if factor.step.backwards else self._ratings, self.levels
+        ratings, levels = self.ratings.T if factor.step.backwards else self.ratings, self.levels
         wanted = factor.level
 
         def mark(block: csr_array) -> csr_array:
