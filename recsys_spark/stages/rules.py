@@ -65,7 +65,7 @@ def rule_frames(name: str, settings: ListSettings, tables: Mapping[str, DataFram
     def where(frame: DataFrame, key: str) -> DataFrame:
         condition = (getattr(settings, key) or "true").replace("{", "{{").replace("}", "}}")
         try:
-            return frame.sparkSession.sql(f"SELECT * FROM {{rows}} WHERE ({condition})", {"as_of": as_of}, rows=frame)
+            return frame.sparkSession.sql(f"SELECT * FROM {{rows}} t WHERE ({condition})", {"as_of": as_of}, rows=frame)
         except AnalysisException as error:
             raise InputError(f"lists.{name}.{key}: {str(error).splitlines()[0].partition(' SQLSTATE')[0]}") from None
 
