@@ -127,9 +127,9 @@ def _proposals_for(sample: Sample) -> Iterator[Proposal]:
         yield _pairs(sample, "trust", dict(zip(("truster", "trustee"), sample.columns, strict=False)), by_meaning)
     elif subject and len(others) == 2 and "label" not in others and (links or not _is_attribute(sample, others)):
         yield _relation(sample, subject, next(other for other in others if other != subject), others, by_meaning)
-    elif subject and _is_key(sample.columns[others[subject]]):
+    elif subject and ((is_catalogue := _is_key(sample.columns[others[subject]])) or links):
         yield from (_relation(sample, subject, link, others, {}) for link in links)
-        yield _nodes(sample, subject, others)
+        yield from [_nodes(sample, subject, others)] if is_catalogue else []
     else:
         remark = f"nothing shows what its columns are ({', '.join(sample.columns)}); add it by hand"
         yield Proposal("", sample.path, remarks=[remark])
@@ -156,7 +156,7 @@ def _pairs(sample: Sample, table: str, ends: dict[str, str], by_meaning: dict[st
         choices = " or ".join(f'time_format = "{pattern}"' for pattern in formats)
         proposal.remarks.append(f"The dates are ambiguous. Add {choices}.")
     ids = [sample.columns[name] for name in ends.values()]
-    if any(all(re.fullmatch(r"\d+[.,]0", cell) for cell in cells) for cells in ids):
+    if any(cells and all(re.fullmatch(r"\d+[.,]0", cell) for cell in cells) for cells in ids):
         proposal.settings["ids"] = "numbers"
 
     mapping = {role: name for role, name in columns.items() if name.lower() != role}

@@ -120,9 +120,7 @@ class Rows:
         swallowed = fault(F.lit(True), "the row", line, "runs over several lines; close its quote")
         cause = "the line is not valid JSON"
         if self.table.heads:
-            cause = (
-                f"the row does not have {len(self.table.heads[0].names)} cells; check its quotes, or set `multiline`"
-            )
+            cause = f"the row does not have {len(self.table.heads[0].names)} cells; check `separator` and `multiline`"
         broken = F.when(line.contains("\n"), F.raise_error(swallowed)).when(self.is_broken, cause)
         reject = F.concat(F.col(ORIGIN), F.lit(": "), F.coalesce(broken, *self.faults))
 

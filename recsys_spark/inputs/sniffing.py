@@ -100,7 +100,8 @@ def _sample_text(path: str, file: File) -> Sample:
     if head is None or not head.rows:
         raise InputError(f"{path} has no rows")
     columns = {name: [cell for cell in head.column(name)[:_ROWS] if cell] for name in head.names}
-    if any(natural_type(cells, ",") == "double" != natural_type(cells, ".") for cells in columns.values()):
+    numbers = [cells for cells in columns.values() if all(re.fullmatch(r"-?[\d., ]+", cell) for cell in cells)]
+    if any(re.search(r"^-?0,\d+$|^[^,]+,(\d\d?|\d{4,})$", cell) for cells in numbers for cell in cells):
         settings["decimal"] = ","
     return Sample(path, settings, columns, has_names)
 
@@ -128,7 +129,7 @@ def _separator_of(text: str) -> tuple[str, list[list[str]], int]:
 
 
 def _all_words(row: list[str]) -> bool:
-    return all(re.fullmatch(r"[^\W\d][^\d]{0,40}", cell) for cell in row)
+    return all(re.fullmatch(r"[^\W\d][^\d]{0,40}", cell) for cell in row if cell)
 
 
 def is_time(cells: list[str]) -> bool:
