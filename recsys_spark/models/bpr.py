@@ -5,6 +5,7 @@ fixed at 1, which makes the last of y_i the item's bias.
 """
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -25,11 +26,15 @@ _START_LENGTH = 0.1
 
 
 class BPR(Model):
-    search = {"regularization": (0.001, 0.003, 0.01, 0.03, 0.1), "rank": (32, 64, 128), "iterations": (8, 15, 30, 60)}
+    search: ClassVar = {
+        "regularisation": (0.001, 0.003, 0.01, 0.03, 0.1),
+        "rank": (32, 64, 128),
+        "iterations": (8, 15, 30, 60),
+    }
 
     rank: int = Field(64, ge=2, le=limits.RANK)
     """The length of each vector, the bias included."""
-    regularization: float = Field(0.01, ge=0, le=10)
+    regularisation: float = Field(0.01, ge=0, le=10)
     """λ, counted once for each entry of a user or an item."""
     iterations: PositiveInt = 15
     """Passes over the feedback."""
@@ -76,4 +81,4 @@ class BPR(Model):
             return []
         random, R = np.random.default_rng(self.seed % 2**64), with_values(R, R.data / R.data.mean())
         fading = np.linspace(1, 0, self.iterations, endpoint=False) ** 0.5
-        return [bpr_epoch(R, X, Y, self.regularization, self.learning_rate * f, item_rate * f, random) for f in fading]
+        return [bpr_epoch(R, X, Y, self.regularisation, self.learning_rate * f, item_rate * f, random) for f in fading]

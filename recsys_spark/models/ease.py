@@ -5,7 +5,7 @@ and each group's rows of P come from one small inverse, over the group and the i
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -31,9 +31,9 @@ _LONGEST_ROW = 5
 
 
 class EASE(Model):
-    search = {"regularization": (20, 50, 120, 300, 800, 2000)}
+    search: ClassVar = {"regularisation": (20, 50, 120, 300, 800, 2000)}
 
-    regularization: PositiveFloat = 120
+    regularisation: PositiveFloat = 120
     """λ. Larger values favour popular items."""
     k: int = Field(200, ge=1, le=limits.K)
     """Entries of P kept for each item, by magnitude."""
@@ -51,7 +51,7 @@ class EASE(Model):
 
         groups = Blocks.build(engine, cuts, lambda index: self._solve(positive, *plan.block(0)["groups"][index]))
         if groups.sum(lambda block: int(np.isnan(block.data).any())):
-            raise InputError(f"ease: regularization = {self.regularization:g} is too small for this data; raise it")
+            raise InputError(f"ease: regularisation = {self.regularisation:g} is too small for this data; raise it")
 
         def in_item_order(rows: range) -> csr_array:
             places = rows_among(rows, *plan.block(0)["places"])
@@ -80,7 +80,7 @@ class EASE(Model):
             return csr_array(shape, dtype=np.float32)
         places = np.full(positive.shape[1], -1, np.int32)
         places[members] = np.arange(len(members))
-        upper = precision((part.get() for part in positive.parts), places, self.regularization)
+        upper = precision((part.get() for part in positive.parts), places, self.regularisation)
         if upper is None:
             upper = np.full((len(members),) * 2, np.nan, np.float32)
         rows, diagonal = upper[places[core]] + upper.take(places[core], axis=1).T, (np.arange(len(core)), places[core])

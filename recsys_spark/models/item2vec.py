@@ -1,6 +1,7 @@
 """item2vec (Barkan and Koenigstein 2016): skip-gram with negative sampling over each user's set of items."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -26,7 +27,7 @@ _NOISE_SLOTS = 32
 
 
 class Item2Vec(Model):
-    search = {"popularity": (0.1, 0.25, 0.4, 0.7, 1), "rank": (32, 64, 128, 256), "iterations": (5, 10, 20)}
+    search: ClassVar = {"popularity": (0.1, 0.25, 0.4, 0.7, 1), "rank": (32, 64, 128, 256), "iterations": (5, 10, 20)}
 
     rank: int = Field(128, ge=1, le=limits.RANK)
     """The length of each vector."""
@@ -36,7 +37,7 @@ class Item2Vec(Model):
     """In each pass, a user's items are shuffled into baskets of at most this many, which are each other's context."""
     negatives: float = Field(15, gt=0, le=100)
     """The weight of the negatives against each positive pair."""
-    regularization: float = Field(0.01, ge=0, le=10)
+    regularisation: float = Field(0.01, ge=0, le=10)
     """λ, counted once for each entry of an item. It keeps rare items from memorising their few users."""
     subsample: PositiveFloat = 1e-3
     """An item with a share f of the feedback is kept in a pass with chance √(subsample / f)."""
@@ -78,7 +79,7 @@ class Item2Vec(Model):
         for fading in np.linspace(1, 0, self.iterations, endpoint=False) ** 0.5:
             kept = only(R, random.random(R.nnz, np.float32) < chance)
             skip_gram_epoch(
-                kept, U, V, noise, self.window, self.negatives, self.regularization, self.learning_rate * fading, random
+                kept, U, V, noise, self.window, self.negatives, self.regularisation, self.learning_rate * fading, random
             )
         has_company = (np.diff(R.indptr) > 1) @ R > 0
         vectors = np.zeros_like(U.vectors)

@@ -1,7 +1,7 @@
 """Truncated SVD of the users × items matrix, with its gaps filled in one of three ways and never stored."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -21,7 +21,7 @@ from recsys_spark.models.subspace import Times, truncated_svd
 
 
 class SVD(Model):
-    search = {"rank": (2, 4, 8, 16, 32, 64, 128)}
+    search: ClassVar = {"rank": (2, 4, 8, 16, 32, 64, 128)}
 
     rank: int = Field(16, ge=1, le=limits.RANK)
     """Singular vectors kept. Nothing else regularises this model."""
