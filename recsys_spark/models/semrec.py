@@ -166,7 +166,7 @@ def _best_dampings(errors: np.ndarray, sums: np.ndarray, support: np.ndarray) ->
 
 
 def _moments(blind: Neighbourhoods, dampings: np.ndarray, w: np.ndarray, hidden: csr_array, rows: range) -> np.ndarray:
-    """Each user's [FᵀF | Fᵀe]. F holds the paths' corrections, rescaled for missing paths as the unified weights are."""
+    """Each user's [FᵀF | Fᵀe]. F holds the paths' corrections, rescaled for missing paths by the unified weights."""
     errors, sums, support = blind.probe(hidden, rows)
     F = sums * inverse(support + dampings) * inverse((support > 0) @ w)[:, None]
     moments = np.zeros((hidden.shape[0], len(w), len(w) + 1), np.float32)

@@ -115,7 +115,7 @@ class _Reader:
                 # In item-directed-item the relation stands for its far end, and so for the way back too.
                 step, unfinished = unfinished.reversed, None
             else:
-                unknown = re.split("[-=]", self.rest)[1]
+                unknown = re.split("[-=]", self.rest[1:])[0]
                 problem = f"several relations join {here} and {word}" if word else f"'{unknown}' cannot follow {here}"
                 valid = ", ".join(f"{here}-{_spell_step(step, self.schema)}" for step in options)
                 raise ValueError(f"{problem}; the valid steps are {valid}")

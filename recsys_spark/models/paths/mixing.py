@@ -9,7 +9,7 @@ from recsys_spark.blocks import Dense, Sparse
 from recsys_spark.blocks.product import block_sums, inverse, row_sums
 
 _EVEN_PULL = 1.0
-"""Draws the unified weights together, as a few squared errors would. It settles paths that the data cannot tell apart."""
+"""Draws the unified weights together, as a few squared errors would. It settles what the data leaves open."""
 _STEPS = 15
 
 
