@@ -17,6 +17,11 @@ def block_indices(like: Blocks[Any]) -> Blocks[int]:
     return Blocks(like.engine, like.cuts, [Held(index) for index in range(len(like.parts))])
 
 
+def recut(matrix: Dense) -> Dense:
+    """Gives true cuts to the result of a `map` that changed the number of rows."""
+    return Blocks(matrix.engine, np.cumsum([0, *matrix.collect(len)]), matrix.parts)
+
+
 def aligned_empty(rows: int, width: int) -> np.ndarray:
     """NumPy aligns to 16 bytes, which spreads a row of 64 floats over five cache lines in place of four."""
     raw = np.empty(4 * rows * width + _CACHE_LINE, np.uint8)

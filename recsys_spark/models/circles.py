@@ -6,41 +6,34 @@ z are the factors of the plain model, which is fitted first. It lends every cate
 that their scores can share a list, and it scores wherever a user or an item has no category model.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Blocks, Dense, Local, Sparse
-from recsys_spark.blocks.dense import block_indices
 from recsys_spark.blocks.rows import exchange, stack
 from recsys_spark.blocks.sparse import only, with_values
-from recsys_spark.errors import InputError
 from recsys_spark.kernels.pair_dots import pair_dots
 from recsys_spark.models.base import Fitted, Schema
 from recsys_spark.models.dot import Dot
 from recsys_spark.models.factoring.alternating import Alternation
-from recsys_spark.models.factoring.by_category import ByCategory, Memberships, entry_cuts
+from recsys_spark.models.factoring.by_category import ByCategory, Vectors, by_node, check_categories
 from recsys_spark.models.factoring.losses import Confident, Squared
 from recsys_spark.models.factoring.problem import Start
 from recsys_spark.models.factoring.terms import Pull, Side, Term
 from recsys_spark.models.factoring.trust_circles import TrustCircles, Weighting
-from recsys_spark.models.network import CATEGORY, ITEM, USER, Network
+from recsys_spark.models.network import ITEM, USER, Network
 from recsys_spark.models.socialmf import SocialMF, social_prior
 
 _BYTES_PER_RATING, _COPIES_OF_A_VECTOR = 60, 10
 
 
 class Circles(SocialMF):
-    search: ClassVar = {
-        **SocialMF.search,
-        "anchor": (0.1, 0.3, 1, 3),
-        "trust": ("equal", "expertise", "votes", "split"),
-    }
+    search: ClassVar = {"anchor": (0.1, 0.3, 1, 3), **SocialMF.search}
 
     trust: Weighting = "expertise"
     """How a truster's weight is shared within a circle."""
@@ -53,8 +46,7 @@ class Circles(SocialMF):
 
     def check(self, schema: Schema) -> None:
         super().check(schema)
-        if not any({*ends} == {ITEM, CATEGORY} for ends in schema.relations.values()):
-            raise InputError('this kind needs a relation with source = "item" and target = "category"')
+        check_categories(schema)
 
     def fit(self, network: Network, start: Start = None) -> Fitted:
         circles, problem = TrustCircles.of(network), self.problem(network, start)
@@ -77,21 +69,12 @@ class Circles(SocialMF):
 
         received, user_blocks = exchange(engine, len(groups) - 1, train), len(keys[0].parts)
         width = 2 * self.rank + 1
-        users = _by_node(circles.counts, received, width)
-        items = _by_node(circles.categories, lambda index: received(user_blocks + index), width)
+        users = by_node(circles.counts, received, width)
+        items = by_node(circles.categories, lambda index: received(user_blocks + index), width)
         if too_large := engine.run(lambda _: sum(received(len(spans))), 1)[0]:
             plain.notes.append(f"{too_large} categories do not fit engine.task_mb, and are left to the plain model")
         predictor = None if unit is None else ByCategory(scorer, users, items)
         return replace(plain, ranker=ByCategory(plain.ranker, users, items), predictor=predictor)
-
-
-class _Vectors(NamedTuple):
-    nodes: np.ndarray
-    vectors: np.ndarray
-
-    def within(self, start: int, stop: int) -> "_Vectors":
-        span = slice(*np.searchsorted(self.nodes, [start, stop]))
-        return _Vectors(self.nodes[span] - start, self.vectors[span])
 
 
 @dataclass
@@ -108,7 +91,7 @@ class _CategoryFit:
     unit: float | None
     """The spread of explicit ratings."""
 
-    def __call__(self, category: int) -> tuple[_Vectors, _Vectors] | None:
+    def __call__(self, category: int) -> tuple[Vectors, Vectors] | None:
         """Vectors whose product is what the category's model adds to the plain score. None if it is too large."""
         settings, rank = self.settings, self.settings.rank
         users, trust = self.circles.circle(category, settings.trust)
@@ -140,10 +123,10 @@ class _CategoryFit:
                 solver.improve(side)
         q, p = (solver.factors(side).whole() for side in sides)
 
-        # [q, x, 1]·[p, −y, mean] swaps the plain factors for the category's. An item takes the mean over its categories.
+        # [q, x, 1]·[p, −y, mean] swaps the plain factors for the category's. An item's categories share it.
         shares = 1 / np.diff(self.circles.categories.take(items[is_own]).indptr)[:, None]
         of_items = np.column_stack([unit * p, -y, np.full(len(p), mean)])[is_own] * shares
-        return _Vectors(users, np.column_stack([q, x, np.ones(len(q), np.float32)])), _Vectors(
+        return Vectors(users, np.column_stack([q, x, np.ones(len(q), np.float32)])), Vectors(
             items[is_own], of_items.astype(np.float32)
         )
 
@@ -169,18 +152,3 @@ def _rows_among(matrix: Sparse, rows: np.ndarray, columns: np.ndarray | None) ->
 
 def _one_block(matrix: csr_array) -> Sparse:
     return Sparse.from_matrix(Local(), matrix, *(np.array([0, size]) for size in matrix.shape))
-
-
-def _by_node(like: Sparse, received: Callable[[int], list], width: int) -> Memberships:
-    """Regroup the categories' vectors by node."""
-
-    def regroup(index: int, block: csr_array) -> dict[str, object]:
-        empty = 0, np.zeros(0, np.int32), np.zeros((0, width), np.float32)
-        categories, nodes, vectors = zip(empty, *(piece for pieces in received(index) for piece in pieces), strict=True)
-        rows, columns = np.concatenate(nodes, dtype=np.int32), np.repeat(np.int32(categories), list(map(len, nodes)))
-        pattern = csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=block.shape)
-        return {"categories": pattern, "vectors": np.concatenate(vectors)[np.argsort(rows, kind="stable")]}
-
-    parts = block_indices(like).map_named(regroup, like)
-    categories = Sparse.from_blocks(parts["categories"], like.column_cuts)
-    return Memberships.of(categories, Blocks(like.engine, entry_cuts(categories), parts["vectors"].parts))

@@ -1,24 +1,27 @@
 """Vectors that a node has only in some categories, and the ranker that adds them to a shared model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Dense, Sparse
-from recsys_spark.blocks.dense import block_indices
+from recsys_spark.blocks.dense import block_indices, recut
 from recsys_spark.blocks.sparse import best_of_rows, ranks_of, row_of_entries
-from recsys_spark.models.base import Ranker
+from recsys_spark.errors import InputError
+from recsys_spark.models.base import Ranker, Schema
 from recsys_spark.models.dot import Dot
+from recsys_spark.models.network import CATEGORY, ITEM
 
 _TILE_ITEMS, _TILE_USERS, _STRIP = 8192, 256, 32
 _PAIRS_AT_ONCE = 200_000
 
 
-def entry_cuts(matrix: Sparse) -> np.ndarray:
-    """The cuts of a matrix that has a row for each entry of this one."""
-    return np.concatenate([[0], np.cumsum(matrix.collect(lambda block: block.nnz))])
+def check_categories(schema: Schema) -> None:
+    if not any({*ends} == {ITEM, CATEGORY} for ends in schema.relations.values()):
+        raise InputError('categories need a relation with source = "item" and target = "category"')
 
 
 @dataclass
@@ -43,6 +46,32 @@ class Memberships:
         rows = self.firsts.take(nodes)[row_of_entries(block)] + ranks_of(block) - 1
         numbered = csr_array((np.arange(1, block.nnz + 1), block.indices, block.indptr), shape=block.shape)
         return numbered, self.vectors.take(rows)
+
+
+class Vectors(NamedTuple):
+    """Those of one category."""
+
+    nodes: np.ndarray
+    vectors: np.ndarray
+
+    def within(self, start: int, stop: int) -> "Vectors":
+        span = slice(*np.searchsorted(self.nodes, [start, stop]))
+        return Vectors(self.nodes[span] - start, self.vectors[span])
+
+
+def by_node(like: Sparse, received: Callable[[int], list[Any]], width: int) -> Memberships:
+    """Regroup vectors by node. Block i of `like` receives lists of (category, *Vectors), in order of category."""
+
+    def regroup(index: int, block: csr_array) -> dict[str, object]:
+        empty = 0, np.zeros(0, np.int32), np.zeros((0, width), np.float32)
+        categories, nodes, vectors = zip(empty, *(piece for pieces in received(index) for piece in pieces), strict=True)
+        rows, columns = np.concatenate(nodes, dtype=np.int32), np.repeat(np.int32(categories), list(map(len, nodes)))
+        pattern = csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=block.shape)
+        return {"categories": pattern, "vectors": np.concatenate(vectors)[np.argsort(rows, kind="stable")]}
+
+    parts = block_indices(like).map_named(regroup, like)
+    categories = Sparse.from_blocks(parts["categories"], like.column_cuts)
+    return Memberships.of(categories, recut(parts["vectors"]))
 
 
 @dataclass
