@@ -29,6 +29,7 @@ JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:-DontCompileHugeMe
 _SMALL_INPUT_BYTES = 8 * 2**20
 """Up to here, the JVM's optimising compiler costs more time than it wins back."""
 
+_NO_START = "Spark did not start; check --master and [spark]."
 _LOOPBACK = "127.0.0.1"
 _EVERYWHERE = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -41,7 +42,6 @@ _EVERYWHERE = {
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
     # Every failure reaches Python, which reports it without credentials. The JVM's log would not.
     "spark.log.level": "OFF",
 }
@@ -51,7 +51,7 @@ def spark_settings(pipeline: "Pipeline") -> dict[str, str]:
     """What a pipeline adds to Spark's configuration, for `start_spark` or `spark-submit --conf`. Fetches nothing."""
     sources = pipeline.inputs.values()
     places = [pipeline.warehouse, pipeline.engine.scratch, *(source.path or source.url for source in sources)]
-    needs = {"postgresql": "jdbc:postgresql:", "s3": ("s3://", "s3a://")}
+    needs = {"postgresql": ("jdbc:postgresql:",), "s3": ("s3://", "s3a://")}
     packages = [name for name, start in needs.items() if any(place and place.startswith(start) for place in places)]
     settings = {**jvm_settings(all(map(_is_small, sources))), PACKAGES_KEY: ",".join(["delta", *packages])}
     if "s3" in packages:
@@ -69,8 +69,12 @@ def jars_for(pipeline: "Pipeline") -> list[Path]:
 
 def start_spark(name: str, settings: Mapping[str, Any], master: str | None = None) -> "SparkSession":
     """The process's session. Under `spark-submit`, whose JVM is already running, its command line wins."""
+    from py4j.protocol import Py4JJavaError
     from pyspark import SparkConf, SparkContext
+    from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
+
+    from recsys_spark.inputs.failures import summary
 
     if SparkContext._active_spark_context is not None:
         return SparkSession.builder.getOrCreate()
@@ -90,7 +94,15 @@ def start_spark(name: str, settings: Mapping[str, Any], master: str | None = Non
     for key, value in (_defaults(conf.get("spark.master") or "") | settings).items():
         conf.setIfMissing(key, value)
     _add_jars(conf)
-    return SparkSession.builder.config(conf=conf.setAppName(name)).getOrCreate()
+    try:
+        spark = SparkSession.builder.config(conf=conf.setAppName(name)).getOrCreate()
+    except (Py4JJavaError, PySparkException) as error:
+        raise UserError(f"{_NO_START} {summary(error)}") from None
+    if not _is_in_process(conf.get("spark.master") or ""):
+        # The one sign that a job is waiting for workers, rather than running.
+        logs: Any = SparkContext._jvm.org.apache.logging.log4j  # type: ignore[union-attr]
+        logs.core.config.Configurator.setLevel("org.apache.spark.scheduler.TaskSchedulerImpl", logs.Level.WARN)
+    return spark
 
 
 def _as_text(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -111,6 +123,10 @@ def jvm_settings(small_data: bool = False) -> dict[str, str]:
         "spark.driver.extraJavaOptions": JAVA_OPTIONS + archive + (" -XX:TieredStopAtLevel=1" if small_data else ""),
         "spark.driver.extraClassPath": f"{PACKAGES['delta'].folder}/*",
     }
+
+
+def _is_in_process(master: str) -> bool:
+    return bool(re.match(r"local($|\[)", master))
 
 
 def _is_on_this_machine(master: str) -> bool:
@@ -149,14 +165,16 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
     # Anyone can read a command line, so it gets only what the launcher acts on.
     launcher_keys = ("spark.master", "spark.driver.", "spark.jars", "spark.files", "spark.submit.", "spark.kerberos.")
     early = jvm_settings() | {key: value for key, value in settings.items() if key.startswith(launcher_keys)}
+    early["spark.ui.showConsoleProgress"] = "false"
     with TemporaryFile("w+", errors="replace") as log:
-        output = {} if "spark.log.level" in settings else {"stdout": log, "stderr": log}
+        is_quiet = _is_in_process(settings["spark.master"]) and "spark.log.level" not in settings
+        output = {"stdout": log, "stderr": log} if is_quiet else {}
         try:
             gateway = launch_gateway(SparkConf(loadDefaults=False).setAll(list(early.items())), output)
         except PySparkRuntimeError:
             log.seek(0)
             causes = [line.strip() for line in log if line.strip() and not line.startswith(("\t", "WARNING"))]
-            raise UserError(" ".join(["Spark did not start; check --master and [spark].", *causes[:2]])) from None
+            raise InputError(" ".join([_NO_START, *causes[:1]])) from None
     SparkContext._ensure_initialized(gateway=gateway)
 
 
@@ -169,7 +187,7 @@ def _add_jars(conf: "SparkConf") -> None:
     loader = jvm.Thread.currentThread().getContextClassLoader()
     for jar in jars:
         loader.addURL(jvm.java.net.URL(jar))
-    if not re.match(r"local($|\[)", conf.get("spark.master") or ""):
+    if not _is_in_process(conf.get("spark.master") or ""):
         named = [jar for jar in (conf.get("spark.jars") or "").split(",") if jar]
         by_name = {jar.rpartition("/")[2]: jar for jar in [*jars, *named]}
         conf.set("spark.jars", ",".join(by_name.values()))

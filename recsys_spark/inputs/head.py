@@ -60,10 +60,10 @@ class Head:
                     return f"add {' and '.join(settings)}" if settings else None
         if len(self.names) == 1 and self.rows:
             line = self.separator.join(self.rows[-1])
-            other = next((other for other in (*SEPARATORS, " ") if other in line), None)
-            if other == self.separator:
+            found = next((other for other in (*SEPARATORS, " ") if other in line), None)
+            if found == self.separator:
                 return "its first line is no header; add skip_lines"
-            return f"it reads as one column; add separator = {_quoted(other)}" if other else "it has only one column"
+            return f"it reads as one column; add separator = {_quoted(found)}" if found else "it has only one column"
         if self.names[0] == "_c0" or any(natural_type([name], ".") == "double" for name in self.names):
             return f'name its {len(self.names)} columns in order, with names = ["…", "…"]'
         return None

@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recsys_spark.config.inputs import NodesInput, PairsInput, RatingsInput, RelationInput, Source, TextType, TrustInput
+from recsys_spark.config.inputs import NodesInput, PairsInput, RelationInput, Source, TextType, TrustInput
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.cells import fault, parse_id, parse_number, parse_time
 from recsys_spark.inputs.failures import reading_errors
@@ -53,8 +53,7 @@ def pairs_from(table: Table, source: PairsInput, as_of: datetime) -> Reading:
     rows = Rows(table, source)
     ends = {role: rows.require(role) for role in source.ends}
     values = _value_roles(rows, source, list(ends.values()))
-    conditions = {"liked": source.liked, "seen": source.seen} if isinstance(source, RatingsInput) else {}
-    conditions = {key: text for key, text in conditions.items() if text}
+    conditions = source.model_dump(include={"liked", "seen"}, exclude_none=True)
 
     # Ids, times and plain columns come from the text as written. Arithmetic and conditions need types.
     computed = {role: text for role, text in values.items() if role != "time" and not table.find(text)}

@@ -58,8 +58,8 @@ def sample_of(path: str) -> Sample:
 
 
 def _json_rows(file: File) -> list[dict[str, Any]]:
-    text, rows = read_text(file, "utf-8"), []
-    position = 0
+    text, position = read_text(file, "utf-8"), 0
+    rows: list[dict[str, Any]] = []
     with suppress(json.JSONDecodeError):  # the sample may end inside an object
         while len(rows) < _ROWS and (position := text.find("{", position)) >= 0:
             row, position = json.JSONDecoder().raw_decode(text, position)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,7 +25,9 @@ _PLAIN_TYPES = {pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.bool_(), 
 def open_source(spark: SparkSession, source: Source, as_of: datetime) -> Table:
     if source.path is None:
         title = source.table or "the query"
-        return Table(_marked(_open_sql(spark, source, as_of), F.lit(title)), title)
+        frame = _open_sql(spark, source, as_of)
+        modified = _last_change(frame) if source.max_age else None
+        return Table(_marked(frame, F.lit(title)), title, modified=modified)
     files = find_files(source.path, source.format)
     if files.format == "csv":
         return open_text(spark, source, files)
@@ -37,6 +40,11 @@ def open_source(spark: SparkSession, source: Source, as_of: datetime) -> Table:
 def _marked(frame: DataFrame, origin: Column) -> DataFrame:
     unbroken = {} if BROKEN in frame.columns else {BROKEN: F.lit(None).cast("string")}
     return frame.withColumns({ORIGIN: origin, **unbroken})
+
+
+def _last_change(frame: DataFrame) -> datetime | None:
+    files = (Location.of(re.sub(r"^file:/+", "/", unquote(uri))) for uri in frame.inputFiles())
+    return max(filter(None, (file.modified() for file in files)), default=None)
 
 
 def _open_sql(spark: SparkSession, source: Source, as_of: datetime) -> DataFrame:

@@ -26,7 +26,7 @@ def open_text(spark: SparkSession, source: Source, files: Files) -> Table:
     with ThreadPoolExecutor(16) as pool:
         for head in filter(None, pool.map(partial(read_head, source=source, size=_HEADER_BYTES), files.members)):
             layouts[head.separator, head.names, head.preamble].append(head.file)
-    heads = [head for members in layouts.values() if (head := read_head(max(members, key=_size), source))]
+    heads = list(filter(None, (read_head(max(members, key=_size), source) for members in layouts.values())))
     if not any(head.rows for head in heads):
         raise InputError(f"{source.path} has no rows")
     for head in heads:

@@ -52,9 +52,9 @@ def test_plain_spark_submit_gets_delta_and_keeps_its_master(spark, tmp_path):
 
 
 def test_a_bad_setting_is_one_line():
-    start = "from recsys_spark.session import start_spark; start_spark('x', {}, 'nonsense')"
+    start = "from recsys_spark.session import start_spark; start_spark('x', {'spark.driver.memory': 'lots'})"
     done = subprocess.run([sys.executable, "-c", start], capture_output=True, text=True)
-    assert "UserError: Spark did not start" in done.stderr.splitlines()[-1]
+    assert "InputError: Spark did not start" in done.stderr.splitlines()[-1]
 
 
 def test_an_interrupted_download_is_started_afresh_and_a_whole_one_is_kept(tmp_path):

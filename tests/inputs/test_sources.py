@@ -63,6 +63,17 @@ def test_tables_and_queries(spark, read):
         read(table="evnets")
 
 
+def test_a_delta_table_of_the_catalogue_has_an_age(spark, read, tmp_path):
+    write_deltalake(tmp_path / "t", TABLE)
+    spark.sql(f"CREATE TABLE shop_events USING delta LOCATION '{tmp_path / 't'}'")
+    found = read(table="shop_events", max_age="1d")
+    spark.sql("DROP TABLE shop_events")
+    assert found.good == EXPECTED
+    assert found.reading.modified.timestamp() == pytest.approx(
+        next(tmp_path.glob("t/*.parquet")).stat().st_mtime, abs=1
+    )
+
+
 def test_jdbc(spark, read, monkeypatch, tmp_path):
     spark._jvm.System.setProperty("derby.stream.error.file", str(tmp_path / "derby.log"))
     url = "jdbc:derby:memory:shop;create=true"
