@@ -8,7 +8,9 @@ from scipy.sparse import csr_array
 from recsys_spark.blocks import Dense, Sparse
 from recsys_spark.blocks.product import normalised
 from recsys_spark.blocks.sparse import row_of_entries, with_values
+from recsys_spark.models.base import Scorer
 from recsys_spark.models.biases import Biases, fit_biases
+from recsys_spark.models.cmf import CMF
 from recsys_spark.models.dot import Dot, unit_rows
 from recsys_spark.models.network import ITEM, USER, Network
 from recsys_spark.models.product import Product
@@ -17,17 +19,18 @@ from recsys_spark.models.subspace import truncated_svd
 _LEVELS = 5
 _PRIOR = 2
 """Added to the count under every mean, so that one rating does not speak for many."""
-_TASTE_RANK, _SHOWN_AXES = 32, 6
+_TASTE_RANK, _SHOWN_AXES = 32, 4
+_FACTORS = CMF(rank=22, iterations=6)
 
 
 @dataclass
 class Context:
     """The part of a network that does not depend on the values of its ratings."""
 
-    scale: tuple[float, float]
-    user_tastes: Dense
-    item_tastes: Dense
-    """Unit vectors from an SVD of who rated what, whose dot products stand in for cosine similarities."""
+    network: Network
+    seed: int
+    axes: Dense
+    """Item vectors from an SVD of who rated what. Every fold measures taste along them."""
     friends: list[Sparse]
     """Users × users."""
     user_attributes: list[Sparse]
@@ -36,7 +39,7 @@ class Context:
     @classmethod
     def of(cls, network: Network, ratings: Sparse, seed: int) -> "Context":
         rated = ratings.transform(lambda block: with_values(block, _lengths(block)[row_of_entries(block)] ** -0.5))
-        users, items, _ = truncated_svd(rated.times, rated.T.times, network.nodes[ITEM].keys, _TASTE_RANK, 2, seed)
+        _, axes, _ = truncated_svd(rated.times, rated.T.times, network.nodes[ITEM].keys, _TASTE_RANK, 2, seed)
 
         def joining(source: str, same_type: bool) -> list[Sparse]:
             found = []
@@ -46,19 +49,19 @@ class Context:
                     found += [relation.matrix.T] if relation.target == source else []
             return found
 
-        tastes = users.map(unit_rows), items.map(unit_rows)
         attributes = ([normalised(matrix) for matrix in joining(side, False)] for side in (USER, ITEM))
-        return cls(network.scale or (0, 1), *tastes, joining(USER, True), *attributes)
+        return cls(network, seed, axes, joining(USER, True), *attributes)
 
 
 @dataclass
 class Evidence:
+    factors: Scorer
     biases: Biases
     users: Dense
     items: Dense
     """Features of each node alone."""
     echoes: list[Dot]
-    """Means of residuals, weighted by similarity: of the item's raters, and of the user's items."""
+    """Means weighted by similarity: the residuals of the item's raters, their likeness, and the user's residuals."""
     residuals: Sparse
     rated: Sparse
     friends: list[Sparse]
@@ -69,9 +72,17 @@ class Evidence:
         biases = fit_biases(ratings)
         residuals = biases.residuals(ratings)
         flipped = Biases(biases.mean, biases.items, biases.users).residuals(ratings.T)
-        user_tastes, item_tastes = context.user_tastes, context.item_tastes
-        users = _profiles(ratings, residuals, biases.users, user_tastes, context.scale)
-        items = _profiles(ratings.T, flipped, biases.items, item_tastes, context.scale)
+        rated, scale = ratings.revalued(np.ones_like), context.network.scale or (0, 1)
+        raters = ratings.T.revalued(np.ones_like)
+        # Dot products of these unit vectors stand in for cosines between all pairs.
+        user_tastes = rated.times(context.axes).map(unit_rows)
+        item_tastes = raters.times(user_tastes).map(unit_rows)
+        factors = _FACTORS.model_copy(update={"seed": context.seed}).fit(
+            Network(context.network.nodes, feedback=rated, ratings=ratings, scale=scale)
+        )
+        assert factors.predictor is not None
+        users = _profiles(ratings, residuals, biases.users, user_tastes, scale)
+        items = _profiles(ratings.T, flipped, biases.items, item_tastes, scale)
 
         user_columns = [_mean_over(ratings, items), *(_mean_over(t, users) for t in context.friends)]
         item_columns = [_mean_over(ratings.T, users)]
@@ -80,22 +91,28 @@ class Evidence:
             (item_columns, items, context.item_attributes),
         ):
             columns += [matrix.times(_mean_over(matrix.T, own)) for matrix in attributes]
-        echoes = [Dot(user_tastes, _echo(flipped, user_tastes)), Dot(_echo(residuals, item_tastes), item_tastes)]
+        echoes = [
+            Dot(user_tastes, _echo(flipped, user_tastes)),
+            Dot(user_tastes, _echo(raters, user_tastes)),
+            Dot(_echo(residuals, item_tastes), item_tastes),
+        ]
         return cls(
+            factors.predictor,
             biases,
             users.map(_side_by_side, *user_columns),
             items.map(_side_by_side, *item_columns),
-            [*echoes, Dot(user_tastes, _echo(ratings.T.revalued(np.ones_like), user_tastes))],
+            echoes,
             residuals,
-            ratings.revalued(np.ones_like),
+            rated,
             context.friends,
             context.item_attributes,
         )
 
     def columns(self, users: np.ndarray, pairs: csr_array) -> np.ndarray:
-        """Called in a task: float32, features × entries of `pairs`. The first is the biases' prediction."""
-        rows = row_of_entries(pairs)
-        columns = [self.biases.score(users, pairs), *(echo.score(users, pairs) for echo in self.echoes)]
+        """Called in a task: float32, features × entries of `pairs`. The first is the prediction to improve on."""
+        rows, own = row_of_entries(pairs), (self.residuals.take(users), self.rated.take(users))
+        factored, biased = self.factors.score(users, pairs), self.biases.score(users, pairs)
+        columns = [factored, biased, factored - biased, *(echo.score(users, pairs) for echo in self.echoes)]
         for friends in self.friends:
             total, count = (Product(friends, values).score(users, pairs) for values in (self.residuals, self.rated))
             columns += [total / (count + _PRIOR), count]
@@ -133,13 +150,13 @@ def _profiles(ratings: Sparse, residuals: Sparse, biases: Dense, tastes: Dense, 
 
 
 def _mean_over(links: Sparse, profiles: Dense) -> Dense:
-    """For each row: how many nodes it links to, and their mean count and bias."""
-    heads = profiles.map(lambda block: _side_by_side(block[:, 0] > 0, block[:, :2]))
+    """For each row: how many nodes it links to, and their mean count, bias and spread."""
+    heads = profiles.map(lambda block: _side_by_side(block[:, 0] > 0, block[:, :3]))
 
     def mean(block: csr_array) -> np.ndarray:
         pattern, rows = heads.touched(block)
         sums = with_values(pattern, np.ones(block.nnz)) @ rows
-        return _side_by_side(sums[:, 0], sums[:, 1] / sums[:, 0].clip(1), sums[:, 2] / (sums[:, 0] + _PRIOR))
+        return _side_by_side(sums[:, 0], sums[:, 1:] / sums[:, :1].clip(1))
 
     return links.map(mean)
 

@@ -1,4 +1,4 @@
-"""Boosted trees that predict what the biases leave of a rating.
+"""Boosted trees that predict what biases and a small factor model leave of a rating.
 
 A rating must not see itself in its own features. So the ratings are dealt into folds, and those of each fold are
 described by the evidence of all the others. New pairs are described by the evidence of all ratings.
@@ -50,7 +50,7 @@ class RatingTrees(Model):
     """The most in one tree."""
     learning_rate: float = Field(0.04, gt=0, le=1)
     """The weight of each tree."""
-    folds: int = Field(8, ge=2, le=100)
+    folds: int = Field(6, ge=2, le=100)
     """More folds bring the features of examples closer to those of new pairs, and take longer."""
     max_examples: PositiveInt = 1_000_000
     """The trees learn from a sample of at most about this many ratings. The features always use all."""
@@ -91,7 +91,6 @@ class RatingTrees(Model):
             "min_data_in_leaf": 100,
             "lambda_l2": 100,
             "feature_fraction": 0.3,
-            "extra_trees": False,
             "max_bin": 63,
             "use_missing": False,
             "seed": self.seed % 2**31,
@@ -100,9 +99,8 @@ class RatingTrees(Model):
             "num_threads": 1,
             "verbosity": -1,
         }
-        import builtins
 
-        settings |= getattr(builtins, "LG", {})
+        settings |= {k: v for k, v in builtins.LG.items() if k[0] != "_"}
         booster = lightgbm.train(settings, lightgbm.Dataset(table[:, 1:].copy(), table[:, 0].copy()), self.trees)
         return Forest.from_lightgbm(booster.dump_model())
 
