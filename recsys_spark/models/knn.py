@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from scipy.sparse import csr_array
 
 from recsys_spark import limits
@@ -18,7 +18,7 @@ from recsys_spark.kernels.sparse_pairs import pair_products
 from recsys_spark.models.base import Fitted, Model, Schema, Scorer
 from recsys_spark.models.biases import Biases, fit_biases
 from recsys_spark.models.measures import nearest_rows
-from recsys_spark.models.network import ITEM, USER, Network
+from recsys_spark.models.network import ITEM, RATINGS, USER, Network
 from recsys_spark.models.paths.language import parse_path
 from recsys_spark.models.paths.planner import Planner
 from recsys_spark.models.paths.similarity import measure_for, nearest
@@ -38,6 +38,11 @@ def votes(similar: csr_array, values: csr_array, pairs: csr_array, by_user: bool
 def mean_value(matrix: Sparse) -> float:
     count, total = matrix.sum(lambda block: (block.nnz, block.data.sum(dtype=np.float64)))
     return float(total / max(count, 1))
+
+
+def co_visits(network: Network, binary: bool) -> Sparse:
+    """What items are compared by. A dislike may link two items, but it never votes for the user who gave it."""
+    return network.preferences.revalued(np.ones_like) if binary else network.positive
 
 
 def without_hubs(columns: Sparse, keys: Dense, prune: int | None, notes: list[str]) -> Sparse:
@@ -74,6 +79,8 @@ class NeighbourRatings(Scorer):
 
 class _KNN(Model):
     node_type: ClassVar[str]
+    untuned: ClassVar[Mapping[str, float]]
+    """The defaults where neither a measure nor a path is named. A named measure is exactly its definition."""
 
     measure: Measure | None = None
     """By default cosine; with a path, PathSim for a round trip and HeteSim for any other."""
@@ -81,12 +88,21 @@ class _KNN(Model):
     """A meta path to compare along, in place of co-rating."""
     k: int = Field(200, ge=1, le=limits.K)
     """Neighbours kept for each."""
-    shrinkage: NonNegativeFloat | None = None
-    """Added to the measure's denominator, so that a small overlap counts for less. By default, 0 with a path."""
+    shrinkage: NonNegativeFloat = 0
+    """Added to the measure's denominator, so that a small overlap counts for less. See `untuned`."""
+    binary: bool = False
+    """Whether co-rating counts each pair as 1, whatever its strength. Between items, that includes dislikes."""
+    discount: float = Field(0, ge=0, le=1)
+    """In co-rating, a common neighbour counts 1/degree^discount, so that a rare one says more. See `untuned`."""
     damping: NonNegativeFloat = 10
     """A rating prediction is drawn towards the biases as if by this many more neighbours."""
     prune: PositiveInt | None = None
     """Follow at most this many links from any node. By default, only hubs that would swamp the work are sampled."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values if values.get("measure") or values.get("path") else {**cls.untuned, **values}
 
     def check(self, schema: Schema) -> None:
         if self.path is not None:
@@ -94,15 +110,14 @@ class _KNN(Model):
         elif self.measure not in (None, *get_args(Overlap)):
             raise InputError(f"measure '{self.measure}' needs a path, such as path = \"item-user-item\"")
 
-    def _neighbours(self, network: Network, rows: Sparse, columns: Sparse, usual: float) -> tuple[Sparse, list[str]]:
+    def _neighbours(self, network: Network, rows: Sparse, columns: Sparse) -> tuple[Sparse, list[str]]:
         if self.path is not None:
             planner = Planner(network, self.prune)
             path = parse_path(self.path, planner.schema, self.node_type, self.node_type)
-            return nearest(planner, path, self.measure, self.k, self.shrinkage or 0), planner.notes
+            return nearest(planner, path, self.measure, self.k, self.shrinkage), planner.notes
         notes: list[str] = []
         columns = without_hubs(columns, network.nodes[self.node_type].keys, self.prune, notes)
-        shrinkage = usual if self.shrinkage is None else self.shrinkage
-        return nearest_rows(rows, columns, self.measure or "cosine", self.k, shrinkage), notes
+        return nearest_rows(rows, columns, self.measure or "cosine", self.k, self.shrinkage, self.discount), notes
 
     def _predictor(self, network: Network, similar: Sparse) -> Scorer | None:
         if network.ratings is None:
@@ -115,21 +130,39 @@ class UserKNN(_KNN):
     """score(u, i) = Σ w_uv·r_vi over u's k nearest users v."""
 
     node_type: ClassVar[str] = USER
-    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {"k": (50, 100, 200, 400, 800), "shrinkage": (0, 5, 20, 100)}
+    untuned: ClassVar[Mapping[str, float]] = {"discount": 0.25}
+    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {
+        "k": (50, 100, 200, 400, 800),
+        "discount": (0, 0.25, 0.5),
+        "binary": (False, True),
+        "shrinkage": (0, 5, 20),
+    }
 
     def fit(self, network: Network, start: Mapping[str, Dense] | None = None) -> Fitted:
-        positive = network.positive
-        similar, notes = self._neighbours(network, positive, positive.T, 5)
-        return Fitted(Product(similar, positive), self._predictor(network, similar), notes=notes)
+        compared = network.relations[RATINGS].matrix if self.binary else network.positive
+        similar, notes = self._neighbours(network, compared, compared.T)
+        return Fitted(Product(similar, network.positive), self._predictor(network, similar), notes=notes)
 
 
 class ItemKNN(_KNN):
-    """score(u, i) = Σ r_uj·w_ji over u's items j that have i among their k nearest."""
+    """score(u, i) = Σ r_uj·w_ji over u's items j that are neighbours of i."""
 
     node_type: ClassVar[str] = ITEM
-    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {"shrinkage": (0, 5, 20, 100, 500), "k": (20, 50, 100, 200, 500)}
+    untuned: ClassVar[Mapping[str, float]] = {"discount": 0.25, "shrinkage": 50}
+    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {
+        "shrinkage": (0, 5, 20, 50, 150, 500),
+        "neighbours_of": ("history", "candidate"),
+        "discount": (0, 0.25, 0.5),
+        "binary": (False, True),
+        "k": (20, 50, 100, 200, 500),
+    }
+
+    neighbours_of: Literal["history", "candidate"] = "history"
+    """Whether i must be among the k nearest of the user's item, which scores faster, or that item among i's."""
 
     def fit(self, network: Network, start: Mapping[str, Dense] | None = None) -> Fitted:
-        positive = network.positive
-        similar, notes = self._neighbours(network, positive.T, positive, 20)
-        return Fitted(Product(positive, similar, through_items=True), self._predictor(network, similar), notes=notes)
+        compared = co_visits(network, self.binary)
+        similar, notes = self._neighbours(network, compared.T, compared)
+        similar = similar if self.neighbours_of == "history" else similar.T
+        ranker = Product(network.positive, similar, through_items=True)
+        return Fitted(ranker, self._predictor(network, similar), notes=notes)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recsys_spark.blocks import Dense, Sparse
-from recsys_spark.blocks.product import row_sums, top_product
+from recsys_spark.blocks.product import inverse, row_sums, scaled, top_product
 from recsys_spark.kernels.sparse_top import Divisor
 
 ON_SETS = ("jaccard", "cooccurrence", "damped_cooccurrence")
@@ -31,9 +31,16 @@ def divisors(measure: str, sources: Dense, targets: Dense, shrinkage: float) -> 
     return lambda rows: divisor(measure, sources.take(np.arange(rows.start, rows.stop)), targets.whole(), shrinkage)
 
 
-def nearest_rows(rows: Sparse, columns: Sparse, measure: str, k: int, shrinkage: float = 0) -> Sparse:
-    """Each row's k nearest others. `columns` is rows.T, or a pruned copy of it."""
+def nearest_rows(
+    rows: Sparse, columns: Sparse, measure: str, k: int, shrinkage: float = 0, discount: float = 0
+) -> Sparse:
+    """Each row's k nearest others. `columns` is rows.T, or a pruned copy of it.
+
+    A common column counts 1/degree^`discount` in the dot product.
+    """
     if measure in ON_SETS:
         rows, columns = rows.revalued(np.ones_like), columns.revalued(np.ones_like)
     squares = row_sums(rows, 2)
+    if discount:
+        rows = scaled(rows, columns=row_sums(columns, 0).map(lambda degrees: inverse(degrees, discount)))
     return top_product(rows, columns, k, divisors(measure, squares, squares, shrinkage), diagonal=False)

@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Blocks, Sparse
+from recsys_spark.blocks.sparse import best_of_rows
 from recsys_spark.errors import InputError
 from recsys_spark.models.biases import fit_biases
 from recsys_spark.models.heterec import factorise, learn_weights
@@ -12,7 +15,7 @@ from recsys_spark.models.paths.language import parse_path, schema_of
 from recsys_spark.models.paths.mixing import mixed, personal_weights, unified_weights
 from recsys_spark.models.registry import model_from
 from tests.networks import network_of
-from tests.similarity.references import overlap, random_network, ratio, reference
+from tests.similarity.references import assert_best, overlap, random_network, ratio, reference
 
 
 def fit(network, kind, **settings):
@@ -44,6 +47,17 @@ def test_knn_ranks_by_the_sum_and_predicts_by_the_mean(routed, kind, measure):
     np.testing.assert_allclose(all_scores(fitted.predictor, network), expected, atol=1e-4)
 
 
+def test_item_knn_by_the_candidates_neighbours_with_rare_users_counting_more(routed):
+    network = random_network(routed)
+    R, touched = network.positive.whole().toarray(), network.feedback.whole().toarray() != 0
+    common = touched.T @ ratio(touched, np.sqrt(touched.sum(1, keepdims=True)))
+    W = off_diagonal(ratio(common, np.sqrt(np.outer(touched.sum(0), touched.sum(0)))))
+    settings = {"measure": "cosine", "binary": True, "discount": 0.5, "neighbours_of": "candidate", "k": 4}
+    ranker = fit(network, "item_knn", **settings).ranker
+    assert_best(best_of_rows(ranker.right.T.whole(), 30), W, 4)
+    np.testing.assert_allclose(all_scores(ranker, network), R @ ranker.right.whole(), atol=1e-5)
+
+
 def test_knn_along_a_path_reaches_an_item_with_no_ratings(local):
     network = network_of(local, [[1, 0, 0]], tag=("item", "tag", [[1, 0], [0, 1], [1, 1]]))
     np.testing.assert_allclose(
@@ -53,7 +67,8 @@ def test_knn_along_a_path_reaches_an_item_with_no_ratings(local):
 
 def test_a_disliked_item_does_not_attract_its_neighbours(local):
     network = network_of(local, ratings=[[5, 5], [1, 0]])
-    assert not all_scores(fit(network, "item_knn").ranker, network)[1].any()
+    for kind, binary in product(("item_knn", "user_knn", "rp3beta"), (False, True)):
+        assert not all_scores(fit(network, kind, binary=binary).ranker, network)[1].any()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +91,7 @@ def test_settings_that_cannot_work_are_named(local, table, message):
 def test_a_pruned_hub_is_reported_and_the_others_stay_exact(local):
     events = np.zeros((40, 3))
     events[:, 0] = events[:2, 1] = 1
-    fitted = fit(network_of(local, events), "user_knn", prune=5, shrinkage=0)
+    fitted = fit(network_of(local, events), "user_knn", prune=5, measure="cosine")
     similar = fitted.ranker.left.whole()
     assert "pruned 1 hubs to 5 links" in fitted.notes[0]
     assert np.diff(similar.indptr).max() <= 6
