@@ -118,11 +118,8 @@ class Evidence:
             columns += [total / (count + _PRIOR), count]
         for attributes in self.item_attributes:
             theirs = attributes.take(pairs.indices)
-            total, count = (
-                _row_dots(attributes.touched(values.take(users)), rows, theirs)
-                for values in (self.residuals, self.rated)
-            )
-            columns += [total / (count + _PRIOR), count]
+            total, count = (_row_dots(attributes.touched(values), rows, theirs) for values in own)
+            columns += [total / (count + _PRIOR), count, count / _lengths(own[1]).clip(1)[rows]]
         nodes = self.users.take(users)[rows].T, self.items.take(pairs.indices).T
         return np.vstack([*columns, *nodes], dtype=np.float32)
 

@@ -100,7 +100,6 @@ class RatingTrees(Model):
             "verbosity": -1,
         }
 
-        settings |= {k: v for k, v in builtins.LG.items() if k[0] != "_"}
         booster = lightgbm.train(settings, lightgbm.Dataset(table[:, 1:].copy(), table[:, 0].copy()), self.trees)
         return Forest.from_lightgbm(booster.dump_model())
 
