@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from shutil import move
 from tempfile import TemporaryDirectory
@@ -43,12 +44,15 @@ class Package:
                 env=os.environ | java_environment() | {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": spark_home()},
                 capture_output=True,
             )
-            if done.returncode:
-                cure = f"set {' or '.join(_RESOLVER_SETTINGS)} under [spark], or copy {folder} from another machine"
-                raise UserError(f"{self.coordinate} could not be fetched from Maven Central; {cure}")
-            for pattern in self.keep:
-                for jar in Path(ivy, "jars").glob(f"{pattern}.jar"):
-                    move(jar, folder / jar.name.partition("_")[2])
+            # Ivy also succeeds with a lone jar from ~/.m2, whose dependencies it could not look up.
+            found = [list(Path(ivy, "jars").glob(f"{pattern}.jar")) for pattern in self.keep]
+            if done.returncode or not all(found):
+                raise UserError(
+                    f"{self.coordinate} could not be fetched from Maven Central; check the network and the "
+                    f"certificates that Java trusts, or name a mirror in {_RESOLVER_SETTINGS[0]} under [spark]"
+                )
+            for jar in chain(*found):
+                move(jar, folder / jar.name.partition("_")[2])
 
 
 PACKAGES = {
