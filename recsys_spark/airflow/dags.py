@@ -23,7 +23,7 @@ _COMMON: dict[str, Any] = {
     "auto_register": False,  # or a DAG that fails half built would fail the whole file
     "catchup": False,
     "max_active_runs": 1,
-    "tags": {"recsys-spark"},
+    "tags": ["recsys-spark"],
 }
 _DOCS = """
 Trains and publishes the pipeline in `{file}`. Every Spark task links to the run's **Report**.
@@ -112,10 +112,10 @@ def _broken_dag(dag_id: str, cause: str, on_failure: Any) -> DAG:
     def broken_pipeline_file() -> None:
         raise AirflowFailException(cause)
 
-    schedule = CronTriggerTimetable("@daily", timezone="UTC")
     with DAG(
-        dag_id, description=cause[:1000], schedule=schedule, **_COMMON | {"tags": {"recsys-spark", "broken"}}
+        dag_id, description=cause[:1000], schedule=CronTriggerTimetable("@daily", timezone="UTC"), **_COMMON
     ) as dag:
+        dag.tags.add("broken")
         broken_pipeline_file()
     return dag
 

@@ -13,7 +13,11 @@ from recsys_spark.location import Location
 from recsys_spark.stages.graph import STAGES
 from recsys_spark.warehouse.layout import LIVE_TABLES, run_folder
 
-TASK_DEFAULTS = {"retries": 2, "retry_delay": timedelta(minutes=5), "execution_timeout": timedelta(hours=4)}
+TASK_DEFAULTS: dict[str, Any] = {
+    "retries": 2,
+    "retry_delay": timedelta(minutes=5),
+    "execution_timeout": timedelta(hours=4),
+}
 
 
 def table_asset(pipeline_name: str, table: str) -> Asset:

@@ -46,10 +46,15 @@ def _text(label: str) -> str:
 
 def _bars(values: Mapping[str, float], errors: Mapping[str, float] | None = None) -> Figure:
     names = sorted(values, key=values.__getitem__)[-_BARS:]
-    trace = {"type": "bar", "orientation": "h", "y": list(map(_text, names)), "x": [values[name] for name in names]}
+    trace: dict[str, Any] = {
+        "type": "bar",
+        "orientation": "h",
+        "y": list(map(_text, names)),
+        "x": [values[name] for name in names],
+    }
     if errors:
         trace["error_x"] = {"array": [errors[name] for name in names], "thickness": 1}
-    return {"data": [trace] if names else [], "layout": {"yaxis": {"type": "category", "dtick": 1}}}
+    return {"data": [trace] if names else [], "layout": {"bargap": 0.4, "yaxis": {"type": "category", "dtick": 1}}}
 
 
 def _lines(series: Mapping[str, Iterable[tuple[Any, float]]], **layout: Any) -> Figure:

@@ -27,6 +27,8 @@ _SCHEMA = pa.schema(
         ("updated_at", _TIME),
     ]
 )
+_AS_READ = pa.schema([field.with_type(pa.string()) if field.type == _TIME else field for field in _SCHEMA])
+"""Arrow would import pandas to convert times, which doubles the time that `status` takes."""
 
 
 def now() -> datetime:
@@ -57,7 +59,7 @@ class Releases:
 
     def __init__(self, warehouse: Location) -> None:
         self.warehouse = warehouse
-        rows = read_live(warehouse, "releases").to_pylist() if open_table(warehouse, "releases") else []
+        rows = read_live(warehouse, "releases").cast(_AS_READ).to_pylist() if open_table(warehouse, "releases") else []
         self._by_id = {row["run_id"]: Release(**row) for row in rows}
 
     def __iter__(self) -> Iterator[Release]:

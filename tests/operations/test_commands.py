@@ -166,6 +166,6 @@ def test_reading_commands_load_neither_spark_nor_the_models(nights):
     script = (
         "import sys; from recsys_spark.cli.main import main\n"
         "assert main(['show', sys.argv[1]]) == main(['status', sys.argv[1]]) == 0\n"
-        "assert not {'pyspark', 'numba', 'scipy'} & set(sys.modules)"
+        "assert not {'pyspark', 'numba', 'scipy', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, nights.file], check=True, capture_output=True)
