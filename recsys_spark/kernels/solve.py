@@ -22,6 +22,8 @@ _BATCH = 32
 """Neighbours are scored, then added up, this many at a time: each loop fits the registers, and the y_j the L1 cache."""
 _AHEAD = 16
 """How many entries early a neighbour's vector is asked for."""
+_SLOTS = 6
+"""Several terms are padded to a multiple of this many, so that they share one compiled kernel."""
 _SETTLED = 1e-12
 """A row stops when its squared residual has fallen by this much: what is left is rounding."""
 _TINY = 1e-20
@@ -55,7 +57,9 @@ def solve_rows(
     columns = _floats(np.stack([diagonal, latent, free]))
     pulls = _floats(np.empty((0, width)) if pull is None else pull)
     values = np.zeros(len(terms))
-    _kernel(width, len(terms))(rows, plain, columns, _floats(ridge), pulls, steps, values, np.empty(_BATCH, np.float32))
+    if len(terms) > 1:
+        plain += plain[:1] * (-len(terms) % _SLOTS)
+    _kernel(width, len(plain))(rows, plain, columns, _floats(ridge), pulls, steps, values, np.empty(_BATCH, np.float32))
     return values
 
 
@@ -69,7 +73,7 @@ def _unsigned(array: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _kernel(width: int, term_count: int) -> Callable[..., None]:
+def _kernel(width: int, slots: int) -> Callable[..., None]:
     def solve(
         rows: Any, terms: Any, by_column: Any, ridge: Any, pull: Any, steps: Any, values: Any, shares: Any
     ) -> None:
@@ -90,7 +94,7 @@ def _kernel(width: int, term_count: int) -> Callable[..., None]:
             # r = b − A·x = pull − own ∘ x + Σ_j (t_j − w_j·θ_j)·y_j, and the diagonal of A.
             residual = (load(pull, row, width) if len(pull) else zero) - own * x
             curvature = own + _TINY
-            for term in range(term_count):
+            for term in range(len(values)):
                 starts, columns, weights, targets, table, masks = terms[term]
                 mask, first, stop = load(masks, 0, width), uint64(starts[row]), uint64(starts[row + 1])
                 while first < stop:
@@ -118,7 +122,7 @@ def _kernel(width: int, term_count: int) -> Callable[..., None]:
                 # A·p = own ∘ p + Σ_j w_j·(p·y_j)·y_j. The last step needs only p·A·p.
                 image = own * direction
                 bend = dot(direction, image)
-                for term in range(term_count):
+                for term in range(len(values)):
                     starts, columns, weights, targets, table, masks = terms[term]
                     mask, first, stop = load(masks, 0, width), uint64(starts[row]), uint64(starts[row + 1])
                     while first < stop:
@@ -139,5 +143,5 @@ def _kernel(width: int, term_count: int) -> Callable[..., None]:
             store(rows, row, x)
 
     # A name of its own gives each variant its own cache files, so processes that compile at once cannot mix them up.
-    solve.__qualname__ = f"solve_{width}_{term_count}"
+    solve.__qualname__ = f"solve_{width}_{slots}"
     return njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(solve)

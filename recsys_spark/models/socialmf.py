@@ -22,9 +22,10 @@ from recsys_spark.models.network import TRUST, USER, Network
 
 
 class SocialMF(RatingFactorisation):
-    search: ClassVar = {"social_weight": (1, 3, 10, 30, 100), "regularisation": (1, 2, 3, 4, 6, 9)}
+    search: ClassVar = {"social_weight": (2, 5, 12, 30, 75), "regularisation": (1, 2, 3, 4, 6, 9)}
+    implicit_defaults: ClassVar = {**RatingFactorisation.implicit_defaults, "social_weight": 30}
 
-    social_weight: float = Field(10, ge=0, le=1e9)
+    social_weight: float = Field(5, ge=0, le=1e9)
     """β. At 0, trust is ignored."""
 
     def check(self, schema: Schema) -> None:

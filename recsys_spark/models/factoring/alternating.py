@@ -17,7 +17,8 @@ from recsys_spark.kernels.start_values import start_values
 from recsys_spark.models.factoring.half_step import Entries, HalfStep
 from recsys_spark.models.factoring.terms import Side, Term
 
-_START_LENGTH = 0.1
+_COLD_LENGTH, _NEWCOMER_LENGTH = 2.0, 0.1
+"""Of a random start. Short factors take many passes to grow against a penalty, but disturb a warm start less."""
 
 
 class Alternation:
@@ -69,7 +70,7 @@ class Alternation:
         def draw(index: int, keys: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, Any]:
             active = profile[:, :1] > 0
             factors = start_values(keys, rank, seed)
-            factors *= np.float32(_START_LENGTH / rank**0.5) * active
+            factors *= np.float32((_COLD_LENGTH if start is None else _NEWCOMER_LENGTH) / rank**0.5) * active
             if start is not None:
                 earlier = start.block(index)
                 np.copyto(factors, earlier, where=earlier.any(axis=1, keepdims=True) & active)
