@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -60,6 +60,12 @@ def best_of_rows(block: csr_array, k: int) -> csr_array:
 def values_at(block: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """block[rows, columns], which SciPy finds by bisection only where it knows the rows to be sorted."""
     return block.sorted_indices()[rows, columns] if len(rows) else np.zeros(0, block.dtype)
+
+
+class RowSource(Protocol):
+    """A `Sparse`, or something that makes sparse rows when they are asked for."""
+
+    def take(self, rows: np.ndarray) -> csr_array: ...
 
 
 class Sparse(Blocks[csr_array]):

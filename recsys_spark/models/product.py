@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Sparse
+from recsys_spark.blocks.sparse import RowSource
 from recsys_spark.kernels.sparse_pairs import largest_terms, pair_products
 from recsys_spark.kernels.sparse_top import sparse_top
 from recsys_spark.models.base import Ranker
@@ -15,7 +16,7 @@ from recsys_spark.models.base import Ranker
 class Product(Ranker):
     """score = left·right. Only positive scores are listed."""
 
-    left: Sparse
+    left: RowSource
     """Users × middle nodes."""
     right: Sparse
     """Middle nodes × items."""
