@@ -35,10 +35,18 @@ class Features:
     def of(cls, network: Network, models: dict[str, Ranker], signals: dict[str, Signal]) -> "Features":
         history, trust = network.preferences, network.trust
         ages = [] if network.ages is None else [network.ages]
-        users = history.map(_facts, *ages)
+        items = history.T.map(_facts, *(matrix.T for matrix in ages))
+
+        def user_facts(feedback: csr_array, *ages: csr_array) -> np.ndarray:
+            # Whether a user tends to hits or to the long tail.
+            pattern, known = items.touched(feedback)
+            fame = with_values(pattern, np.ones(pattern.nnz)) @ np.log1p(known[:, 0]) / _degrees(feedback).clip(1)
+            return np.column_stack([_facts(feedback, *ages), fame])
+
+        users = history.map(user_facts, *ages)
         if trust is not None:
             users = users.map(lambda facts, *edges: np.column_stack([facts, *map(_degrees, edges)]), trust, trust.T)
-        return cls(models, signals, users, history.T.map(_facts, *(matrix.T for matrix in ages)))
+        return cls(models, signals, users, items)
 
     @property
     def proposers(self) -> dict[tuple[str, str], Ranker]:
@@ -60,13 +68,12 @@ class Features:
         return Pool(pairs, ranks)
 
     def columns(self, users: np.ndarray, pool: Pool) -> dict[tuple[str | None, str], np.ndarray]:
-        """Each feature's value for each pair, by (the relation that it comes from, its name).
-
-        A model's scores count only against the user's other candidates, so their scale does not matter.
-        """
+        """Each feature's value for each pair, by (the relation that it comes from, its name)."""
         pairs, closeness = pool.pairs, dict(zip(self.proposers, 1 / (pool.ranks + 5), strict=True))
         rows, found = row_of_entries(pairs), {}
-        standard = {name: _standardised(ranker.score(users, pairs), pairs) for name, ranker in self.models.items()}
+        raw = {name: ranker.score(users, pairs) for name, ranker in self.models.items()}
+        standard = {name: _standardised(scores, pairs) for name, scores in raw.items()}
+        found |= {(None, f"raw {name}"): scores for name, scores in raw.items()}
         found[None, "mean score"] = np.mean(list(standard.values()), axis=0)
         found[None, "mean rank"] = np.mean([closeness["model", name] for name in self.models], axis=0)
         for name in self.models:
@@ -78,7 +85,7 @@ class Features:
         pattern, items = self.items.touched(pairs)
         for side, facts, places in (("user", self.users.take(users), rows), ("item", items, pattern.indices)):
             found |= {(None, f"{side} {index}"): column.take(places) for index, column in enumerate(facts.T)}
-        return found
+        return {key: values.astype(np.float32, copy=False) for key, values in found.items()}
 
 
 def _standardised(scores: np.ndarray, pairs: csr_array) -> np.ndarray:

@@ -1,12 +1,14 @@
 """What the network says about a pair with no training: the fallbacks for cold users, and the blend's features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Dense, Sparse
-from recsys_spark.blocks.sparse import best_of_rows, row_of_entries, values_at, with_values
+from recsys_spark.blocks.product import identity, thinned
+from recsys_spark.blocks.sparse import RowSource, best_of_rows, row_of_entries, values_at, with_values
+from recsys_spark.kernels.sparse_top import sparse_top
 from recsys_spark.models.base import Ranker
 from recsys_spark.models.network import ITEM, USER, Network
 from recsys_spark.models.popular import row_sums
@@ -14,6 +16,8 @@ from recsys_spark.models.product import Product
 
 _LEADERS = 200
 """The items proposed for each attribute, so that a huge category costs no more than a small one."""
+_FOLLOWERS, _PEERS = 2000, 100
+"""Users who trust the same people are found among this many followers of each, and this many are kept."""
 
 
 @dataclass
@@ -21,7 +25,7 @@ class Affinity(Ranker):
     """Items whose attributes (category, actor, city) are in the user's profile, rated or not."""
 
     node_type: str
-    profiles: Sparse
+    profiles: RowSource
     """Users × attributes. Each row sums to 1."""
     attributes: Sparse
     """Items × attributes."""
@@ -56,15 +60,20 @@ def shares(block: csr_array) -> csr_array:
     return with_values(block, block.data / np.repeat(block.sum(axis=1), np.diff(block.indptr)))
 
 
-def _product(left: Sparse, right: Sparse, k: int) -> Sparse:
-    """The k largest entries in each row of left·right, as shares."""
-    product = Product(left, right)
+@dataclass
+class _TwoSteps:
+    """The k largest entries in each row of left·right, as shares. Only the rows that are asked for get made."""
 
-    def top(rows: range) -> csr_array:
-        nothing = csr_array((len(rows), right.shape[1]), dtype=np.float32)
-        return shares(product.top(np.arange(rows.start, rows.stop), k, nothing, None).sorted_indices())
+    left: Sparse
+    right: Sparse
+    k: int
 
-    return Sparse.from_blocks(left.numbers().map(top), right.column_cuts)
+    def take(self, rows: np.ndarray) -> csr_array:
+        return shares(sparse_top(*self.right.touched(self.left.take(rows)), self.k).sorted_indices())
+
+    def stored(self) -> Sparse:
+        blocks = self.left.numbers().map(lambda rows: self.take(np.arange(rows.start, rows.stop)))
+        return Sparse.from_blocks(blocks, self.right.column_cuts)
 
 
 def _steps(network: Network, source: str) -> dict[str, tuple[str, Sparse]]:
@@ -76,12 +85,15 @@ def _steps(network: Network, source: str) -> dict[str, tuple[str, Sparse]]:
     }
 
 
-def _leaders(members: Sparse, popularity: Dense) -> Sparse:
-    def lead(block: csr_array) -> csr_array:
-        weighted = with_values(block, block.data * (1 + popularity.whole()[block.indices]))
-        return best_of_rows(shares(weighted), _LEADERS).sorted_indices()
+def _by_popularity(members: Sparse, popularity: Dense) -> Sparse:
+    """Each item's share of the attention that an attribute's items get."""
+    return members.transform(
+        lambda block: shares(with_values(block, block.data * (1 + popularity.whole()[block.indices])))
+    )
 
-    return members.transform(lead)
+
+def _leaders(members: Sparse, popularity: Dense) -> Sparse:
+    return _by_popularity(members, popularity).transform(lambda block: best_of_rows(block, _LEADERS).sorted_indices())
 
 
 def direct_signals(network: Network) -> dict[str, Signal]:
@@ -102,34 +114,28 @@ def direct_signals(network: Network) -> dict[str, Signal]:
         if reached == USER:
             ranker: Ranker = Product(matrix, network.liked.transform(by_popularity))
         elif reached == ITEM:
-            ranker = Product(matrix, _identity(network.positive.T))
+            ranker = Product(matrix, identity(network.positive.T))
         elif described is not None:
             ranker = Affinity(reached, matrix.transform(shares), described, _leaders(described.T, popularity))
         else:
-            ranker = Product(matrix.transform(shares), _product(matrix.T, network.liked, 5 * _LEADERS))
+            ranker = Product(matrix.transform(shares), _TwoSteps(matrix.T, network.liked, 5 * _LEADERS).stored())
         signals[name] = Signal(name, ranker)
     for name, (reached, matrix) in from_item.items():
         if reached == ITEM:
             signals[name] = Signal(name, Product(network.positive, matrix, through_items=True))
         elif reached != USER:
-            profiles = _product(network.positive, matrix, _LEADERS)
+            profiles = _TwoSteps(network.positive, matrix, _LEADERS).stored()
             signals[name] = Signal(name, Affinity(reached, profiles, matrix, _leaders(matrix.T, popularity)))
     return signals
-
-
-def _identity(like: Sparse) -> Sparse:
-    size = len(like)
-
-    def diagonal(rows: range) -> csr_array:
-        numbers = np.arange(rows.start, rows.stop + 1, dtype=np.int32)
-        return csr_array((np.ones(len(rows), np.float32), numbers[:-1], numbers - numbers[0]), (len(rows), size))
-
-    return Sparse.from_blocks(like.numbers().map(diagonal), like.cuts)
 
 
 def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Signal]:
     """Longer paths through the relations between users, which only the blend weighs."""
     signals = {}
+    for name, signal in direct.items():
+        if isinstance(own := signal.ranker, Affinity):
+            within = replace(own, attributes=_by_popularity(own.attributes.T, row_sums(network.positive.T, 1)).T)
+            signals[f"{name}: standing"] = Signal(name, within, proposes=False)
     for name, (reached, friends) in _steps(network, USER).items():
         if reached != USER:
             continue
@@ -137,9 +143,11 @@ def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Si
         history = network.positive.transform(lambda block: with_values(block, np.sqrt(shares(block).data * block.data)))
         signals[f"{name}: taste"] = Signal(name, Product(walk, history))
         signals[f"{name}: followers"] = Signal(name, Product(back, history))
-        signals[f"{name}: peers"] = Signal(name, Product(_product(walk, back, 100), history))
+        signals[f"{name}: peers"] = Signal(
+            name, Product(_TwoSteps(walk, thinned(back, _FOLLOWERS, network.nodes[USER].keys)[0], _PEERS), history)
+        )
         for relation, signal in direct.items():
-            if isinstance(own := signal.ranker, Affinity):
-                borrowed = Affinity(own.node_type, _product(walk, own.profiles, 50), own.attributes, own.leaders)
+            if isinstance(own := signal.ranker, Affinity) and isinstance(own.profiles, Sparse):
+                borrowed = replace(own, profiles=_TwoSteps(walk, own.profiles, _PEERS))
                 signals[f"{name}: {relation}"] = Signal(name, borrowed, proposes=False)
     return signals

@@ -8,63 +8,77 @@ from scipy.sparse import csr_array
 from recsys_spark.blocks.parts import Part
 from recsys_spark.blocks.rows import stack
 from recsys_spark.blocks.sparse import best_of_rows, row_of_entries, with_values
-from recsys_spark.kernels.forest import Forest
 from recsys_spark.kernels.hashing import uniform
-from recsys_spark.models.blend import FOLDS, Examples, fit_forest
+from recsys_spark.kernels.perceptron import Perceptron, Scaler, fit_perceptron
 from recsys_spark.models.features import Features
-from recsys_spark.models.metrics import hits_of
+from recsys_spark.models.metrics import hits_of, ideal_gain
 from recsys_spark.stages.panel import Panel
 
 FEWEST_USERS = 200
-_FOLD_SALT = 2
-_TRAINING_ROWS = 300_000
-"""For each forest. Past this, misses are sampled."""
+_FOLDS = 4
+_FOLD_SALT, _SCALER_SALT = 2, 3
+_SCALER_USERS = 256
 
 
 @dataclass
 class CrossFit:
-    forests: list[Forest]
-    """One for each fold, fitted to the users of the others. The published blend is their mean."""
+    scaler: Scaler
+    network: Perceptron
+    """The mean of one network for each fold of users, fitted to the other folds."""
     lists: csr_array
-    """For the panel's users, each by the forest that never saw them."""
+    """For the panel's users, each by the network that never saw them."""
     lists_without: dict[str, csr_array]
     """The same, with one relation's features shuffled among each user's candidates."""
 
 
 def cross_fit(panel: Panel, features: Features) -> CrossFit | None:
+    """None where some fold has nothing to learn from."""
     engine, k, everyone, relevant = panel.engine, panel.k, panel.users, panel.relevant
-    folds = (uniform(panel.keys, _FOLD_SALT) * FOLDS).astype(np.int8)
+    folds = (uniform(panel.keys, _FOLD_SALT) * _FOLDS).astype(np.int8)
 
-    def prepare(users: np.ndarray, seen: csr_array) -> tuple[Part, list[str | None], int]:
+    def describe(users: np.ndarray, seen: csr_array) -> tuple[Scaler, list[str | None]]:
+        columns = features.columns(users, features.pool(users, k, seen, None))
+        return Scaler.of(np.stack(list(columns.values()))), [relation for relation, _ in columns]
+
+    some = np.sort(everyone[np.argsort(uniform(panel.keys, _SCALER_SALT))[:_SCALER_USERS]])
+    ((scaler, origins),) = panel.over_users(describe, [some])
+
+    def prepare(users: np.ndarray, seen: csr_array) -> Part:
         places, pool = np.searchsorted(everyone, users), features.pool(users, k, seen, None)
-        columns = features.columns(users, pool)
-        labels = with_values(pool.pairs, hits_of(pool.pairs, relevant[places]))
-        (part,) = engine.keep([(labels, np.stack(list(columns.values()), dtype=np.float32), folds[places])])
-        return part, [relation for relation, _ in columns], int(np.diff(labels.indptr) @ (labels.sum(axis=1) > 0))
+        rows = np.ascontiguousarray(scaler.rows(np.stack(list(features.columns(users, pool).values()))))
+        # A hit is worth what it adds to its user's nDCG, so that heavy users do not outvote the rest.
+        worth = 1 / ideal_gain(np.diff(relevant.indptr)[places], k)
+        targets = hits_of(pool.pairs, relevant[places]) * worth[row_of_entries(pool.pairs)]
+        return engine.keep([(with_values(pool.pairs, targets), rows, folds[places])])[0]
 
-    parts, (origins, *_), teaching = zip(*panel.over_users(prepare), strict=True)
+    parts = panel.over_users(prepare)
     for part in parts:
         engine.adopt(part)
-    keep = _TRAINING_ROWS / max(1, sum(teaching) * (FOLDS - 1) / FOLDS)
-    fitted = engine.run(lambda fold: fit_forest([Examples(*part.get()) for part in parts], fold, keep), FOLDS)
-    forests = [forest for forest in fitted if forest is not None]
-    if len(forests) < FOLDS:
+
+    def fit(fold: int) -> Perceptron | None:
+        lists = []
+        for targets, rows, own_folds in (part.get() for part in parts):
+            teachers = np.flatnonzero((own_folds != fold) & (targets.sum(axis=1) > 0))
+            spans = (slice(targets.indptr[user], targets.indptr[user + 1]) for user in teachers)
+            lists += [(rows[span], targets.data[span]) for span in spans]
+        return fit_perceptron(lists, fold) if lists else None
+
+    networks = [network for network in engine.run(fit, _FOLDS) if network is not None]
+    if len(networks) < _FOLDS:
         return None
     relations = sorted(filter(None, set(origins)))
 
     def rank(index: int) -> list[csr_array]:
-        batch = Examples(*parts[index].get())
-        rows, lists = row_of_entries(batch.labels), np.zeros((1 + len(relations), batch.labels.nnz), np.float32)
-        for fold, forest in enumerate(forests):
-            own = np.flatnonzero(batch.folds[rows] == fold)
-            columns = batch.columns.take(own, axis=1)
-            lists[0, own] = forest.predict(columns)
-            shuffle = np.argsort(rows[own] + np.random.default_rng(fold).random(len(own)))
+        targets, all_rows, own_folds = parts[index].get()
+        users, lists = row_of_entries(targets), np.zeros((1 + len(relations), targets.nnz), np.float32)
+        for fold, network in enumerate(networks):
+            own = np.flatnonzero(own_folds[users] == fold)
+            rows = all_rows[own]
+            lists[0, own] = network.predict(rows)
+            shuffled = rows[np.argsort(users[own] + np.random.default_rng(fold).random(len(own)))]
             for scores, relation in zip(lists[1:], relations, strict=True):
-                blurred, hidden = columns.copy(), np.equal(origins, relation)
-                blurred[hidden] = columns[hidden].take(shuffle, axis=1)
-                scores[own] = forest.predict(blurred)
-        return [best_of_rows(with_values(batch.labels, scores), k) for scores in lists]
+                scores[own] = network.predict(np.where([origin == relation for origin in origins], shuffled, rows))
+        return [best_of_rows(with_values(targets, scores), k) for scores in lists]
 
     lists, *without = map(stack, zip(*engine.run(rank, len(parts)), strict=True))
-    return CrossFit(forests, lists, dict(zip(relations, without, strict=True)))
+    return CrossFit(scaler, Perceptron.mean(networks), lists, dict(zip(relations, without, strict=True)))

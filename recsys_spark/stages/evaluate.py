@@ -67,7 +67,7 @@ def _judge(run: Run, panel: Panel) -> Evaluation:
     asked = any(settings.model == BLEND for settings in run.pipeline.lists.values())
     worthwhile = run.pipeline.evaluation.blend and len(rankers.models) > 2 and len(panel.users) >= FEWEST_USERS
     if (asked or worthwhile) and (blend := cross_fit(panel, rankers.features)):
-        save(blend.forests, run.folder / "blend")
+        save((blend.scaler, blend.network), run.folder / "blend")
         lists[BLEND], gains[BLEND] = blend.lists, ndcg(blend.lists)
         relation_gains = {name: float((gains[BLEND] - ndcg(own)).mean()) for name, own in blend.lists_without.items()}
         best = BLEND if gains[BLEND].mean() > gains[single].mean() else single

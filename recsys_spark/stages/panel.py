@@ -1,6 +1,6 @@
 """The users on whom models are judged, and what they went on to like. A sample, so the driver can hold it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -74,11 +74,11 @@ class Panel:
     def engine(self) -> Engine:
         return self.snapshot.full.engine
 
-    def over_users(self, work: Callable[[np.ndarray, csr_array], T]) -> list[T]:
-        """work(users, what they may not be offered), in a task for each batch."""
+    def over_users(self, work: Callable[[np.ndarray, csr_array], T], groups: Sequence[np.ndarray] = ()) -> list[T]:
+        """work(users, what they may not be offered), in a task for each group. By default, all users in batches."""
         seen, settings = self.snapshot.holdout_seen, self.settings
         assert isinstance(seen, Sparse)
-        groups = batches(self.users, min(BATCH, -(-len(self.users) // 2)))
+        groups = groups or batches(self.users, min(BATCH, -(-len(self.users) // 2)))
         return self.engine.run(
             lambda index: work(groups[index], barred(seen.take(groups[index]), settings)), len(groups)
         )

@@ -37,7 +37,7 @@ class Rankers:
         if model == BLEND:
             if not is_saved(self.run.folder / "blend"):
                 raise InputError("too few users are held out to fit the blend; remove `model` from the list")
-            first: Ranker | Blend = Blend(self.features, load(self.run.folder / "blend", self.run.engine))
+            first: Ranker | Blend = Blend(self.features, *load(self.run.folder / "blend", self.run.engine))
         elif model in self.models:
             first = self.models[model]
         else:

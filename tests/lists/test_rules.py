@@ -8,7 +8,7 @@ from tests.pipelines import ALS, run_pipeline, staged, taste_groups
 
 BEST_SELLER, UNRATED, DELISTED = "i0", "fresh", "i59"
 LISTS = {
-    "plain": {"k": 5},
+    "plain": {"k": 5, "categories": 4},
     "stock": {"k": 5, "where": "item.in_stock and item.released <= :as_of"},
     "local": {"k": 50, "where": "item.country = user.country or item.country = 'any'"},
     "german": {"k": 2, "users": "user.country = 'DE'"},
@@ -21,7 +21,7 @@ LISTS = {
 @pytest.fixture(scope="module")
 def shop():
     ratings = taste_groups()
-    fans = pd.DataFrame({"user": [f"u{user}" for user in range(0, 120, 2)], "item": BEST_SELLER})
+    fans = pd.DataFrame({"user": [f"u{user}" for user in range(0, 120, 3)], "item": BEST_SELLER})
     ratings = pd.concat([ratings, fans]).drop_duplicates().reset_index(drop=True)
     ratings["time"] = pd.Timestamp("2025-12-31") - pd.to_timedelta(ratings.index % 60 + 0.5, "D")
     items = pd.DataFrame({"item": [*(f"i{item}" for item in range(59)), UNRATED]})

@@ -1,12 +1,12 @@
-import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from scipy.special import log_softmax
 
 from recsys_spark.blocks import Blocks, Local
-from recsys_spark.kernels.forest import Forest
+from recsys_spark.kernels.perceptron import Perceptron, Scaler
 from recsys_spark.models.dot import Dot
 from recsys_spark.models.features import Features
 from recsys_spark.models.metrics import category_metrics, list_metrics
@@ -74,14 +74,20 @@ def test_the_worked_example_of_the_metrics():
     assert category_metrics(ranked, relevant, 3, only_b)["ndcg"].data.tolist() == [0.5]
 
 
-@pytest.mark.parametrize("leaves", [2, 16, 32])
-def test_the_forest_predicts_what_lightgbm_does(leaves):
-    rows = np.random.default_rng(0).normal(size=(1500, 5)).round(2).astype(np.float32)
-    settings = {"num_leaves": leaves, "min_data_in_leaf": 5, "verbosity": -1, "num_threads": 1}
-    booster = lightgbm.train(settings, lightgbm.Dataset(rows, np.sin(rows[:, 0] * rows[:, 1]) + rows[:, 2]), 20)
-    np.testing.assert_allclose(
-        Forest.from_lightgbm(booster.dump_model()).predict(rows.T), booster.predict(rows), atol=1e-5
-    )
+def test_the_perceptrons_gradients_are_those_of_its_loss():
+    random = np.random.default_rng(0)
+    network = Perceptron(*(random.normal(size=shape) for shape in ((3, 4), 4, 4, 3)))
+    rows, targets, sizes = random.normal(size=(7, 3)), np.array([0, 1, 0.5, 0, 0, 2, 0]), np.array([3, 4])
+
+    def loss():
+        scores = np.maximum(rows @ network.inner + network.biases, 0) @ network.outer + rows @ network.direct
+        return -(targets @ np.concatenate([log_softmax(scores[:3]), log_softmax(scores[3:])])) / 2
+
+    for weight, gradient in zip(network.weights, network.gradients(rows, targets, sizes), strict=True):
+        for place in np.ndindex(weight.shape):
+            before = loss()
+            weight[place] += 1e-7
+            assert (loss() - before) / 1e-7 == pytest.approx(gradient[place], abs=1e-4)
 
 
 def test_scaling_a_models_scores_does_not_change_what_the_blend_sees(local):
@@ -89,13 +95,14 @@ def test_scaling_a_models_scores_does_not_change_what_the_blend_sees(local):
     network = network_of(local, random.random((20, 90)) < 0.1)
     users, items, other = (random.normal(size=(count, 4)) for count in (20, 90, 90))
 
-    def columns(factor):
+    def rows(factor):
         models = {"a": Dot(whole(users * factor), whole(items)), "b": Dot(whole(users), whole(other))}
         features = Features.of(network, models, {})
         pool = features.pool(np.arange(20), 5, network.feedback.whole(), None)
-        return np.stack(list(features.columns(np.arange(20), pool).values()))
+        columns = np.stack(list(features.columns(np.arange(20), pool).values()))
+        return Scaler.of(columns).rows(columns)
 
-    np.testing.assert_allclose(columns(1000), columns(1), atol=1e-4)
+    np.testing.assert_allclose(rows(1000), rows(1), atol=1e-4)
 
 
 def test_tuning_climbs_within_its_budget():

@@ -71,7 +71,7 @@ def test_too_many_rejects_fail_the_run_and_stay_readable(spark, tmp_path):
     (tmp_path / "ratings.csv").write_text("user,item,rating\na,x,5\nb,x,five\nc,x,NaN\n")
     with pytest.raises(InputError, match="2 of 3 rows were rejected"):
         ingested(spark, tmp_path, ratings={"path": "ratings.csv"})
-    assert len(DeltaTable(tmp_path / "warehouse" / "rejects").to_pandas()) == 2
+    assert len(DeltaTable(tmp_path / "warehouse" / "rejects").to_pyarrow_table()) == 2
     assert not (tmp_path / "warehouse" / "recommendations").exists()
 
 
@@ -122,7 +122,8 @@ def test_order_partitions_and_placement_do_not_change_the_lists(spark, tmp_path)
 
     def lists_with(source, **engine):
         engine["block_entries"] = 1000
-        return staged(run_pipeline(spark, tmp_path, ratings=source, models=models, lists=lists, engine=engine))
+        run = run_pipeline(spark, tmp_path, ratings=source, models=models, lists=lists, engine=engine)
+        return staged(run)[["list", "user", "rank", "item", "score", "source"]]
 
     expected = lists_with(ratings, placement="local")
     assert len(expected) == 2 * 120 * 4
