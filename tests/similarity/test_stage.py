@@ -2,7 +2,6 @@ import json
 
 import pandas as pd
 import pytest
-from deltalake import DeltaTable
 
 from recsys_spark.cli.main import main
 from recsys_spark.config.load import load_pipeline
@@ -11,6 +10,7 @@ from recsys_spark.location import Location
 from recsys_spark.stages.adhoc_similarity import adhoc_similarity
 from recsys_spark.stages.graph import STAGES
 from recsys_spark.stages.similarity import check_similar
+from recsys_spark.warehouse.tables import read_live
 from tests.networks import SHARED_DATA
 from tests.pipelines import ALS, run_pipeline, staged, taste_groups, write_pipeline
 
@@ -94,7 +94,7 @@ def test_faloutsos_in_a_network_with_no_ratings(spark, tmp_path):
     adhoc_similarity(run, Location.of(tmp_path / "out"))
 
     authors = pd.read_csv(SHARED_DATA / "dblp" / "author.txt", sep="\t", names=["id", "name"], dtype=str)
-    names, rows = authors.set_index("id").name, DeltaTable(tmp_path / "out").to_pandas()
+    names, rows = authors.set_index("id").name, read_live(Location.of(tmp_path), "out").to_pandas()
     rows = rows[rows.source.map(names) == "Christos Faloutsos"].sort_values("rank")
     assert rows.target.map(names).tolist() == ["Jiawei Han", "Rakesh Agrawal", "Hans-Peter Kriegel", "Jian Pei"]
     assert rows.score.tolist() == pytest.approx([0.906, 0.901, 0.839, 0.831], abs=5e-4)
