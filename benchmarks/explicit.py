@@ -1,4 +1,4 @@
-"""Rating prediction on ten million planted ratings: `mf` and `cmf` against cmfrec and MLlib, `socialmf` against `mf`."""
+"""Ten million planted ratings: `mf` and `cmf` against cmfrec and MLlib, `socialmf` against `mf`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +27,6 @@ USERS, ITEMS, DRAWS, GROUPS, CATEGORIES, FRIENDS, TRUE_RANK = 100_000, 20_000, 1
 RANK, ITERATIONS, REGULARISATION, RATED_WEIGHT = 30, 10, 15.0, 0.5
 MLLIB_REGULARISATION = 0.06
 """MLlib multiplies it by each row's count."""
-SHARED = {"rank": RANK, "iterations": ITERATIONS, "regularisation": REGULARISATION, "frequency_scaling": 0}
 
 
 @dataclass
@@ -119,15 +118,18 @@ def by_mllib(data: Planted) -> tuple[float, float]:
 
 def measure(options: Options) -> Iterator[Result]:
     data = Planted.of(options.share)
-    cmf = CMF(**SHARED, rated_weight=RATED_WEIGHT, relation_weight=1, relation_alpha=0)
+    # We measure ratings in their standard deviation, so this λ gives the factors cmfrec's penalty.
+    regularisation = REGULARISATION / float(data.train.data.std())
+    shared = {"rank": RANK, "iterations": ITERATIONS, "regularisation": regularisation, "frequency_scaling": 0}
+    cmf = CMF(**shared, rated_weight=RATED_WEIGHT, relation_weight=1, relation_alpha=0)
     ours(Planted.of(0.01), cmf)  # These load the compiled kernels.
-    ours(Planted.of(0.01), MF(**SHARED))
+    ours(Planted.of(0.01), MF(**shared))
 
     def result(work: str, peer: str, own: tuple[float, float], other: tuple[float, float]) -> Result:
         return Result(work, f"{data.train.nnz / 1e6:.1f}M ratings", peer, own[0], other[0], "RMSE", own[1], other[1])
 
-    plain = ours(data, MF(**SHARED))
+    plain = ours(data, MF(**shared))
     yield result("mf", "cmfrec", plain, by_cmfrec(data, collective=False))
     yield result("cmf", "cmfrec", ours(data, cmf), by_cmfrec(data, collective=True))
-    yield result("socialmf", "our mf", ours(data, SocialMF(**SHARED)), plain)
+    yield result("socialmf", "our mf", ours(data, SocialMF(**shared)), plain)
     yield result("mf", "MLlib", plain, by_mllib(data))
