@@ -225,7 +225,8 @@ class _Shop:
         cuts = np.searchsorted(quotas.cumsum(), np.arange(_CHUNK_ROWS, total, _CHUNK_ROWS))
         for start, stop in pairwise([0, *cuts, self.users]):
             users, missing = np.arange(start, stop), quotas[start:stop]
-            pairs, finished = np.zeros(0, np.int64), []
+            pairs = np.zeros(0, np.int64)
+            finished: list[np.ndarray] = []
             while missing.any():
                 user = np.repeat(users, missing)
                 guided = len(finished) < _GUIDED_ROUNDS
