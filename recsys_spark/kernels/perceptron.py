@@ -10,7 +10,7 @@ import numpy as np
 
 HIDDEN = 32
 _LISTS_PER_STEP = 64
-_PASSES, _FEWEST_STEPS = 10, 250
+_PASSES, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 1200
 _RATE = 0.01
 _PRIOR = 8
 """The penalty on the weights, in lists: it matters less the more lists there are."""
@@ -89,7 +89,7 @@ def fit_perceptron(lists: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) ->
     inner = random.normal(scale=features**-0.5, size=(features, HIDDEN)).astype(np.float32)
     network = Perceptron(inner, *(np.zeros(size, np.float32) for size in (HIDDEN, HIDDEN, features)))
     momenta, energies = ([np.zeros_like(weight) for weight in network.weights] for _ in range(2))
-    steps = max(_FEWEST_STEPS, _PASSES * len(lists) // _LISTS_PER_STEP)
+    steps = min(max(_FEWEST_STEPS, _PASSES * len(lists) // _LISTS_PER_STEP), _MOST_STEPS)
     draws = np.concatenate([random.permutation(len(lists)) for _ in range(steps * _LISTS_PER_STEP // len(lists) + 1)])
     for step, drawn in enumerate(draws[: steps * _LISTS_PER_STEP].reshape(steps, -1), start=1):
         rows, targets = zip(*(lists[index] for index in drawn), strict=True)

@@ -16,8 +16,10 @@ from recsys_spark.models.product import Product
 
 _LEADERS = 200
 """The items proposed for each attribute, so that a huge category costs no more than a small one."""
-_FOLLOWERS, _PEERS = 2000, 100
-"""Users who trust the same people are found among this many followers of each, and this many are kept."""
+_FANS, _PEERS = 2000, 100
+"""Users who share trustees or items are looked for among this many fans of each, and this many are kept."""
+_MOST_VISITS = 5_000_000
+"""Past this, co-visitors cost more than all the models together."""
 
 
 @dataclass
@@ -49,7 +51,8 @@ class Affinity(Ranker):
 
 @dataclass
 class Signal:
-    relation: str
+    relation: str | None
+    """The one that gets the credit. None for the ratings."""
     ranker: Ranker
     proposes: bool = True
     """Whether its best items join the blend's candidates."""
@@ -130,24 +133,34 @@ def direct_signals(network: Network) -> dict[str, Signal]:
 
 
 def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Signal]:
-    """Longer paths through the relations between users, which only the blend weighs."""
-    signals = {}
-    for name, signal in direct.items():
-        if isinstance(own := signal.ranker, Affinity):
-            within = replace(own, attributes=_by_popularity(own.attributes.T, row_sums(network.positive.T, 1)).T)
-            signals[f"{name}: standing"] = Signal(name, within, proposes=False)
+    """Longer paths, which only the blend weighs.
+
+    Some follow every visit, dislikes included: a bad meal still shows where someone eats. How far that counts
+    is learned from what held-out users went on to like.
+    """
+    signals, user_keys = {}, network.nodes[USER].keys
+    visits = network.preferences.revalued(np.ones_like)
+
+    def peers(steps: Sparse, back: Sparse, k: int) -> _TwoSteps:
+        return _TwoSteps(steps.transform(shares), thinned(back.transform(shares), _FANS, user_keys)[0], k)
+
+    if visits.entries <= _MOST_VISITS:
+        signals["co-visitors"] = Signal(None, Product(peers(visits, visits.T, 3 * _PEERS), visits))
+    affinities = {name: signal.ranker for name, signal in direct.items() if isinstance(signal.ranker, Affinity)}
+    for name, own in affinities.items():
+        standings = _by_popularity(own.attributes.T, row_sums(network.positive.T, 1)).T
+        visited = replace(own, profiles=_TwoSteps(visits, own.attributes, _LEADERS), attributes=standings)
+        signals[f"{name}: standing"] = Signal(name, visited, proposes=False)
     for name, (reached, friends) in _steps(network, USER).items():
         if reached != USER:
             continue
-        walk, back = friends.transform(shares), friends.T.transform(shares)
+        walk = friends.transform(shares)
         history = network.positive.transform(lambda block: with_values(block, np.sqrt(shares(block).data * block.data)))
         signals[f"{name}: taste"] = Signal(name, Product(walk, history))
-        signals[f"{name}: followers"] = Signal(name, Product(back, history))
-        signals[f"{name}: peers"] = Signal(
-            name, Product(_TwoSteps(walk, thinned(back, _FOLLOWERS, network.nodes[USER].keys)[0], _PEERS), history)
-        )
-        for relation, signal in direct.items():
-            if isinstance(own := signal.ranker, Affinity) and isinstance(own.profiles, Sparse):
+        signals[f"{name}: followers"] = Signal(name, Product(friends.T.transform(shares), history))
+        signals[f"{name}: peers"] = Signal(name, Product(peers(friends, friends.T, _PEERS), history))
+        for relation, own in affinities.items():
+            if isinstance(own.profiles, Sparse):
                 borrowed = replace(own, profiles=_TwoSteps(walk, own.profiles, _PEERS))
                 signals[f"{name}: {relation}"] = Signal(name, borrowed, proposes=False)
     return signals

@@ -15,7 +15,7 @@ from recsys_spark.models.metrics import hits_of, ideal_gain
 from recsys_spark.stages.panel import Panel
 
 FEWEST_USERS = 200
-_FOLDS = 4
+_FOLDS = 6
 _FOLD_SALT, _SCALER_SALT = 2, 3
 _SCALER_USERS = 256
 
