@@ -75,7 +75,8 @@ class Trials:
             driver = self.start(warehouse, "tonight")
             stack.callback(kill, driver)
             fault(driver, self.done(warehouse))
-            status = driver.wait()
+            if (status := driver.wait()) > 0:  # it failed by itself: Spark should survive losing a worker
+                print((self.folder / "run.log").read_text()[-3000:])
             tasks = len(list(self.done(warehouse).glob("*.json")))
             self.finish(warehouse, "tonight")
         same = live_release(Location.of(warehouse)) == "tonight" and all(
@@ -88,11 +89,11 @@ class Trials:
             flush=True,
         )
         shutil.rmtree(warehouse)
-        return same and not partial_reads
+        return same and not partial_reads and status <= 0
 
     def read_until(self, stop: Event, warehouse: Path) -> list[bool]:
         reads = []
-        while not stop.wait(0.1):
+        while not stop.wait(0.2):
             reads += [any(map(contents(warehouse, table).equals, self.whole[table])) for table in TABLES]
         return reads
 

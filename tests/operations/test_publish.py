@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -111,6 +112,26 @@ def test_the_next_writer_settles_an_interrupted_publication(nights, then, live):
     then(nights, interrupt(nights, 1))
     assert nights.served_from() == {live}
     assert [row["run_id"] for row in nights.rows("releases") if row["status"] in ("live", "publishing")] == [live]
+
+
+def test_kill_9_while_publishing_leaves_whole_tables_and_the_rerun_finishes(nights):
+    nights.publish(0)
+    run = nights.stage(1, items=("x", "y"))
+    script = (
+        "import sys, threading; from pathlib import Path; from tests.operations.nights import *\n"
+        "import recsys_spark.warehouse.publisher as publisher; publisher.SPARK_ROWS = 4\n"
+        "def hang(): print(flush=True); threading.Event().wait()\n"
+        "publish(Nights(Path(sys.argv[1])).open(1, start_spark=hang))"
+    )
+    command = [sys.executable, "-c", script, nights.file.parent]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as driver:
+        driver.stdout.readline()
+        driver.kill()
+    assert nights.statuses() == ["live", "publishing"]
+    assert len(nights.rows("recommendations")) == 6
+    publish(run)
+    assert nights.statuses() == ["superseded", "live"]
+    assert nights.served_from() == {"night-1"}
 
 
 def test_runs_on_one_warehouse_never_interleave(nights):
