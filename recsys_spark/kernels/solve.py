@@ -64,12 +64,12 @@ def solve_rows(
 
 
 def _floats(array: np.ndarray) -> np.ndarray:
-    return np.require(array, np.float32, "CW")
+    return np.require(array, np.float32, ["C", "W"])
 
 
 def _unsigned(array: np.ndarray) -> np.ndarray:
     """Indexing by these needs no test for negative numbers."""
-    return np.require(array, np.int32, "CW").view(np.uint32)
+    return np.require(array, np.int32, ["C", "W"]).view(np.uint32)
 
 
 @cache
@@ -144,4 +144,6 @@ def _kernel(width: int, slots: int) -> Callable[..., None]:
 
     # A name of its own gives each variant its own cache files, so processes that compile at once cannot mix them up.
     solve.__qualname__ = f"solve_{width}_{slots}"
-    return njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(solve)
+    # The kernel allocates nothing, and counting references to shared tables would make threads wait for each other.
+    options: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
+    return njit(**options)(solve)

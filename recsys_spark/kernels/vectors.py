@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = extending.intrinsic  # Its stubs take the typing context for an argument of the call.
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS_PER_CACHE_LINE = 16

@@ -5,8 +5,8 @@
 S is the trust matrix with each row scaled to sum to 1. The sum leaves out users who trust nobody.
 """
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -22,7 +22,10 @@ from recsys_spark.models.network import TRUST, USER, Network
 
 
 class SocialMF(RatingFactorisation):
-    search: ClassVar = {"social_weight": (2, 5, 12, 30, 75), "regularisation": (1, 2, 3, 4, 6, 9)}
+    search: ClassVar[Mapping[str, tuple[Any, ...]]] = {
+        "social_weight": (2, 5, 12, 30, 75),
+        "regularisation": (1, 2, 3, 4, 6, 9),
+    }
     implicit_defaults: ClassVar = {**RatingFactorisation.implicit_defaults, "social_weight": 30}
 
     social_weight: float = Field(5, ge=0, le=1e9)

@@ -17,8 +17,9 @@ from recsys_spark.kernels.start_values import start_values
 from recsys_spark.models.factoring.half_step import Entries, HalfStep
 from recsys_spark.models.factoring.terms import Side, Term
 
-_COLD_LENGTH, _NEWCOMER_LENGTH = 2.0, 0.1
-"""Of a random start. Short factors take many passes to grow against a penalty, but disturb a warm start less."""
+_LONG, _SHORT = 2.0, 0.1
+"""Lengths of a random start. Short factors take many passes to grow from ratings alone, against a social penalty.
+They disturb a warm start less, and reach a lower loss where all pairs count."""
 
 
 class Alternation:
@@ -62,6 +63,7 @@ class Alternation:
         rank, width, ridge, start = self.rank, self.width, side.ridge, side.start
         terms = [entries for *_, entries in self._met_by(side)]
         bias, keeps_gram = self._bias_column(side), self._has_background(side)
+        length = _LONG if start is None and not keeps_gram else _SHORT
 
         def describe(index: int) -> np.ndarray:
             counts, weights = np.sum([entries.totals(index) for entries in terms], axis=0)
@@ -70,7 +72,7 @@ class Alternation:
         def draw(index: int, keys: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, Any]:
             active = profile[:, :1] > 0
             factors = start_values(keys, rank, seed)
-            factors *= np.float32((_COLD_LENGTH if start is None else _NEWCOMER_LENGTH) / rank**0.5) * active
+            factors *= np.float32(length / rank**0.5) * active
             if start is not None:
                 earlier = start.block(index)
                 np.copyto(factors, earlier, where=earlier.any(axis=1, keepdims=True) & active)

@@ -65,7 +65,10 @@ def by_node(like: Sparse, received: Callable[[int], list[Any]], width: int) -> M
     def regroup(index: int, block: csr_array) -> dict[str, object]:
         empty = 0, np.zeros(0, np.int32), np.zeros((0, width), np.float32)
         categories, nodes, vectors = zip(empty, *(piece for pieces in received(index) for piece in pieces), strict=True)
-        rows, columns = np.concatenate(nodes, dtype=np.int32), np.repeat(np.int32(categories), list(map(len, nodes)))
+        rows, columns = (
+            np.concatenate(nodes, dtype=np.int32),
+            np.repeat(np.array(categories, np.int32), list(map(len, nodes))),
+        )
         pattern = csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=block.shape)
         return {"categories": pattern, "vectors": np.concatenate(vectors)[np.argsort(rows, kind="stable")]}
 
@@ -138,7 +141,7 @@ def _columns(numbered: csr_array) -> list[tuple[int, np.ndarray, np.ndarray]]:
     """Each category that has members, with their rows and the places of their vectors."""
     by_column = numbered.tocsc()
     spans = ((c, slice(*by_column.indptr[c : c + 2])) for c in np.flatnonzero(np.diff(by_column.indptr)))
-    return [(category, by_column.indices[span], by_column.data[span] - 1) for category, span in spans]
+    return [(int(category), by_column.indices[span], by_column.data[span] - 1) for category, span in spans]
 
 
 def _floors(scores: np.ndarray, known: np.ndarray, k: int) -> np.ndarray:

@@ -140,7 +140,7 @@ class MeanField:
 
         def task(index: int, before: np.ndarray) -> tuple[np.ndarray, Any]:
             known = [_Known(facet, index, vectors.block(index)[:, :rank]) for facet, vectors in facets]
-            active = sum(np.bincount(each.nodes, minlength=len(before)) for each in known) > 0
+            active = np.bincount(np.concatenate([each.nodes for each in known]), minlength=len(before)) > 0
             b = np.pad(before * active[:, None], [(0, 0), (0, width - rank)])
             terms, ridge = [each.as_term(len(b), latent) for each in known], np.full(len(b), precision)
             solve_rows(b, terms, diagonal=0 * latent, ridge=ridge, latent=latent, free=latent, pull=None, steps=_STEPS)
