@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 MOST_LEAVES = 32
@@ -77,9 +77,9 @@ def _predict(
         for tree in range(len(leaves)):
             reachable[:] = everything
             for split in range(starts[tree], starts[tree + 1]):
-                feature, threshold, right = np.uint64(features[split]), thresholds[split], survivors[split]
+                feature, threshold, right = uint64(features[split]), thresholds[split], survivors[split]
                 for row in range(_TILE):
                     reachable[row] &= right if tile[feature, row] > threshold else everything
             for row in range(_TILE):
-                total[row] += leaves[tree, np.uint32(trailing_zeros(reachable[row]))]
+                total[row] += leaves[tree, uint64(trailing_zeros(reachable[row]))]
     return totals[:rows]
