@@ -56,7 +56,7 @@ class Recommender:
         if not given:
             raise InputError("there is no input; pass ratings, trust or relations")
         spark, views = given[0].sparkSession, []
-        if workspace is None and not spark.sparkContext.master.startswith("local"):
+        if workspace is None and not str(spark.sparkContext.master).startswith("local"):
             raise InputError("on a cluster, pass workspace: a folder or URI that every worker reaches")
 
         def source(frame: DataFrame, **settings: str | None) -> dict[str, Any]:

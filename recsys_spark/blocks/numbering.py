@@ -45,7 +45,8 @@ def number(engine: Engine, inputs: Mapping[str, Pairs]) -> tuple[dict[str, Nodes
     for pairs in inputs.values():
         for side, node_type in enumerate(pairs.types):
             by_type.setdefault(node_type, []).extend(fragment.ends[side] for fragment in pairs.fragments)
-    nodes, lookups = {}, {}
+    nodes: dict[str, Nodes] = {}
+    lookups: dict[int, _Lookup] = {}
     for node_type, columns in by_type.items():
         nodes[node_type], found = _dictionary(engine, columns)
         lookups |= {id(column): lookup for column, lookup in zip(columns, found, strict=True)}

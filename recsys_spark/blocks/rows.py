@@ -139,7 +139,7 @@ class Blocks(Generic[T]):
             distinct, places = np.unique(rows, return_inverse=True)
             return _pick(self.take(distinct), places)
         bounds = np.searchsorted(rows, self.cuts)
-        holders = np.flatnonzero(np.diff(bounds)) if len(rows) else [0]
+        holders = np.flatnonzero(np.diff(bounds)).tolist() if len(rows) else [0]
         return stack([_pick(self.block(i), rows[bounds[i] : bounds[i + 1]] - self.cuts[i]) for i in holders])
 
     def touched(self, pattern: csr_array) -> tuple[csr_array, T]:

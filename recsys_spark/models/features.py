@@ -70,7 +70,8 @@ class Features:
     def columns(self, users: np.ndarray, pool: Pool) -> dict[tuple[str | None, str], np.ndarray]:
         """Each feature's value for each pair, by (the relation that it comes from, its name)."""
         pairs, closeness = pool.pairs, dict(zip(self.proposers, 1 / (pool.ranks + 5), strict=True))
-        rows, found = row_of_entries(pairs), {}
+        rows = row_of_entries(pairs)
+        found: dict[tuple[str | None, str], np.ndarray] = {}
         raw = {name: ranker.score(users, pairs) for name, ranker in self.models.items()}
         standard = {name: _standardised(scores, pairs) for name, scores in raw.items()}
         found |= {(None, f"raw {name}"): scores for name, scores in raw.items()}

@@ -88,7 +88,8 @@ class _ListMaker:
         """Write these users' lists. Returns the counts of `ListHealth`, and a bit for each item listed."""
         file, k = f"{self.name}-{users[0]:010}.parquet", self.settings.k
         counts, listed = np.zeros(5, np.int64), np.zeros(self.seen.shape[1], bool)
-        tables, category_tables = [], []
+        tables: list[pa.Table] = []
+        category_tables: list[pa.Table] = []
         for members, allowed in self._groups(users):
             for batch in batches(members):
                 lists = fill(self.chain, batch, k, barred(self.seen.take(batch), self.settings), allowed, self.cap)
@@ -153,7 +154,9 @@ def _make(maker: _ListMaker, model: str) -> ListHealth:
         lambda index: maker.stage(np.arange(starts[index], min(starts[index] + size, total))), len(starts)
     )
     counts, listed = zip(*results, strict=True)
-    named = dict(zip(("users", "served", "short", "rows", "fallback_rows"), map(int, sum(counts)), strict=True))
+    named = dict(
+        zip(("users", "served", "short", "rows", "fallback_rows"), np.sum(counts, axis=0).tolist(), strict=True)
+    )
     return ListHealth(model=model, distinct_items=int(np.bitwise_count(np.bitwise_or.reduce(listed)).sum()), **named)
 
 

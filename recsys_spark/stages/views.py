@@ -67,7 +67,7 @@ class Views:
                 else:
                     before = block["time"] <= cutoff
                 views |= {"holdout": (before, holdout_scale, cutoff or as_of), "held_out": (~before, full_scale, as_of)}
-            found = {}
+            found: dict[str, csr_array] = {}
             for view, (kept, scale, now) in views.items():
                 merged = Merged(block, shape, kept)
                 found |= {f"{view}.{name}": matrix for name, matrix in merged.feedback(scale).items()}
