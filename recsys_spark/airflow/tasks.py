@@ -29,7 +29,8 @@ def pipeline_tasks(
     file: str | Path, group_id: str | None = None, conn_id: str = "spark_default", **task_defaults: Any
 ) -> TaskGroup:
     """Add one run of the pipeline in `file` to the current DAG, as a task group named after it."""
-    with TaskGroup(group_id or load_pipeline(file).name, default_args=TASK_DEFAULTS | task_defaults) as group:
+    defaults: Any = TASK_DEFAULTS | task_defaults
+    with TaskGroup(group_id or load_pipeline(file).name, default_args=defaults) as group:
         add_stages(file, conn_id)
     return group
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from recsys_spark.errors import InputError, UserError
 from recsys_spark.location import Location
 from recsys_spark.secrets import expand
+from recsys_spark.stages.manifest import ModelSummary
 from recsys_spark.stages.publish import publish, record_failure
 from recsys_spark.warehouse.layout import HISTORY_TABLES, LIVE_TABLES, open_warehouse, report_file
 from recsys_spark.warehouse.lease import LogLease, lease
@@ -35,6 +36,18 @@ def test_publishing_twice_changes_nothing(nights):
     publish(nights.publish(0))
     assert nights.statuses() == ["live"]
     assert (len(nights.rows("recommendations")), len(nights.rows("metrics"))) == (6, 2)
+
+
+def test_path_weights_and_losses_reach_their_table_and_the_report(nights):
+    run = nights.stage(0)
+    summary = ModelSummary(settings={}, losses=[2, 1], path_weights={"item-brand-item": 0.25})
+    (run.folder / "models" / "paths" / "summary.json").write_json(summary.model_dump())
+    publish(run)
+    assert nights.rows("path_weights") == [
+        {"model": "paths", "path": "item-brand-item", "weight": 0.25, "run_id": "night-0"}
+    ]
+    page = report_file(nights.warehouse, run.run_id).read().to_pybytes().decode()
+    assert all(text in page for text in ("paths: item-brand-item", "Loss by iteration", "largest circles"))
 
 
 def test_a_backfill_never_replaces_a_newer_release(nights):
