@@ -35,8 +35,6 @@ _EVERYWHERE = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.session.timeZone": "UTC",
-    # Delta's parser drops the values of SQL parameters, so Spark must bind them after parsing.
-    "spark.sql.legacy.parameterSubstitution.constantsOnly": "true",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.python.daemon.module": "recsys_spark.runtime.worker",
     "spark.python.unix.domain.socket.enabled": "true",

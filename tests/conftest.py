@@ -12,9 +12,9 @@ SMALL_BLOCKS = 400
 
 @pytest.fixture(scope="session")
 def spark():
-    from recsys_spark.session import start_spark
+    from recsys_spark.session import jvm_settings, start_spark
 
-    session = start_spark("tests", {"spark.driver.memory": "2g", "spark.ui.enabled": "false"}, master="local[2]")
+    session = start_spark("tests", jvm_settings(small_data=True), master="local[2]")
     yield session
     session.stop()
 

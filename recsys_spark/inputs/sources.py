@@ -47,9 +47,15 @@ def _last_change(frame: DataFrame) -> datetime | None:
     return max(filter(None, (file.modified() for file in files)), default=None)
 
 
+def with_as_of(sql: str, as_of: datetime, zone: str = "Z") -> str:
+    """`:as_of` as a literal, made from a datetime and never from text. JDBC and Delta's parser bind no parameters."""
+    moment = f"TIMESTAMP '{as_of.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}{zone}'"
+    return re.sub(r"""('[^']*'|"[^"]*")|(?<!:):as_of\b""", lambda match: match[1] or moment, sql)
+
+
 def _open_sql(spark: SparkSession, source: Source, as_of: datetime) -> DataFrame:
     if source.url is None and source.query:
-        return spark.sql(source.query, args={"as_of": as_of})
+        return spark.sql(with_as_of(source.query, as_of))
     if source.url is None:
         return spark.read.options(**source.options).table(str(source.table))
     # Without a fetch size, PostgreSQL's driver holds the whole result in memory.
@@ -57,9 +63,7 @@ def _open_sql(spark: SparkSession, source: Source, as_of: datetime) -> DataFrame
     if source.url.startswith("jdbc:postgresql:"):
         options["driver"] = "org.postgresql.Driver"
     if source.query:
-        # Spark's JDBC reader binds no parameters. The literal is made from a datetime, never from text.
-        moment = f"TIMESTAMP '{as_of.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}'"
-        options["query"] = re.sub(r"('[^']*')|(?<!:):as_of\b", lambda match: match[1] or moment, source.query)
+        options["query"] = with_as_of(source.query, as_of, zone="")
     else:
         options["dbtable"] = str(source.table)
     return spark.read.format("jdbc").options(**{**options, **source.options}).load()

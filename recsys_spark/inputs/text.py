@@ -1,5 +1,6 @@
 """Delimited text, read by Spark with every cell as a string."""
 
+import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
@@ -79,6 +80,9 @@ def _read(spark: SparkSession, source: Source, files: Files, head: Head, members
         reader = spark.read.format("csv").schema(schema).options(**{**dialect, **framing, **source.options})
         frame = load_files(reader, files, members).withColumn(ORIGIN, origin_of(members))
 
+    if framing["multiLine"] == "True" and not source.multiline and len(places) > 1:
+        frame = frame.where(_closes_its_quotes(places, head.separator))
+
     # Spark cannot skip lines, so titles go by their content, as do headers repeated further down and empty rows.
     unwanted = [_equals(places, row) for row in {*head.preamble, ()}]
     taken = {name.lower() for name in (*head.names, *places)}
@@ -86,6 +90,15 @@ def _read(spark: SparkSession, source: Source, files: Files, head: Head, members
         *(_cell(place).alias(name) for place, name in zip(places, head.names, strict=True)),
         *(column(name) for name in frame.columns if name.lower() not in taken),
     )
+
+
+def _closes_its_quotes(places: list[str], separator: str) -> Column:
+    """True, or a failure. A quote that is left open swallows the rows below it, which no count of rejects would show."""
+    gap = re.escape(" " if separator == "whitespace" else separator)
+    cell = rf"(?:(?!{gap})[^\r\n])*+"
+    two_rows = rf"(?:\r?\n{cell}(?:{gap}{cell}){{{len(places) - 1}}}(?=[\r\n]|$)){{2}}"
+    cause = "a quoted cell holds what look like whole rows; close the quote, or set multiline = true if it is meant"
+    return F.when(F.concat_ws("\n\n", *places).rlike(two_rows), F.raise_error(cause)).otherwise(True)
 
 
 def _cell(place: str) -> Column:

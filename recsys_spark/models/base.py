@@ -63,6 +63,11 @@ class Model(Settings, ABC):
     half_life_days: PositiveFloat | None = None
     """An event counts half after this many days. By default, age does not matter."""
 
+    @property
+    def aims_at_ratings(self) -> bool:
+        """Whether its lists only follow from its predictions, so that tuning should judge those."""
+        return False
+
     def check(self, schema: "Schema") -> None:
         """Raise an InputError if these settings cannot work on such inputs. Runs before any data is read."""
 

@@ -39,6 +39,10 @@ class HeteroMF(Model):
     zeros: int = Field(4, ge=1, le=100)
     """The absent pairs to sample for each edge of a relation, and for each event."""
 
+    @property
+    def aims_at_ratings(self) -> bool:
+        return self.feedback != "implicit"
+
     def check(self, schema: Schema) -> None:
         if self.contexts == "categories":
             check_categories(schema)

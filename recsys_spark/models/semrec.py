@@ -94,6 +94,10 @@ class SemRec(Model):
     prune: PositiveInt = 5000
     """Follow at most this many links from any node."""
 
+    @property
+    def aims_at_ratings(self) -> bool:
+        return True
+
     def check(self, schema: Schema) -> None:
         self._paths(schema)
 

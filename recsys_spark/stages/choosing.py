@@ -46,6 +46,8 @@ def choose_models(pipeline: Pipeline, network: Network, ratings: int) -> tuple[T
     resolved, tunable = {}, {}
     for name, table in tables.items():
         model = model_from(table, f"models.{name}")
+        if network.ratings is None and getattr(model, "feedback", "") is None:
+            model = model_from(table | {"feedback": "implicit"})  # which brings the defaults that suit events
         resolved[name] = {"kind": table["kind"], **model.model_dump(mode="json", exclude_none=True)}
         ageing = ["half_life_days"] if network.ages is not None and (model.search or name == POPULAR) else []
         tunable[name] = [setting for setting in [*ageing, *model.search] if setting not in table]

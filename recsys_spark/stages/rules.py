@@ -17,6 +17,8 @@ from recsys_spark.blocks.nodes import Nodes
 from recsys_spark.blocks.numbering import Columns
 from recsys_spark.config.pipeline import ListSettings
 from recsys_spark.errors import InputError
+from recsys_spark.inputs.failures import summary
+from recsys_spark.inputs.sources import with_as_of
 from recsys_spark.models.network import ITEM, USER
 from recsys_spark.stages.merging import Merged
 from recsys_spark.stages.snapshot import Rule
@@ -63,11 +65,10 @@ def rule_frames(name: str, settings: ListSettings, tables: Mapping[str, DataFram
         return frame.select(F.col(source).alias("source"), F.col(target).alias("target"))
 
     def where(frame: DataFrame, key: str) -> DataFrame:
-        condition = (getattr(settings, key) or "true").replace("{", "{{").replace("}", "}}")
         try:
-            return frame.sparkSession.sql(f"SELECT * FROM {{rows}} t WHERE ({condition})", {"as_of": as_of}, rows=frame)
+            return frame.where(with_as_of(getattr(settings, key) or "true", as_of))
         except AnalysisException as error:
-            raise InputError(f"lists.{name}.{key}: {str(error).splitlines()[0].partition(' SQLSTATE')[0]}") from None
+            raise InputError(f"lists.{name}.{key}: {summary(error)}") from None
 
     if ITEM in known:
         candidates = known[ITEM].withColumn("_group", F.lit(_NO_ATTRIBUTES))

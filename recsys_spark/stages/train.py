@@ -82,7 +82,8 @@ def _tuned(run: Run, name: str) -> tuple[ModelSummary, Fitted | None]:
     def quality(table: Table) -> float:
         nonlocal best
         fitted = _fit(table, network)
-        if fitted.ranker is not None and popular is not None:
+        by_error = fitted.predictor is not None and model_from(table).aims_at_ratings
+        if fitted.ranker is not None and popular is not None and not by_error:
             ranked = panel.lists({"model": fitted.ranker, "fallback": popular})
             value = float(list_metrics(ranked, panel.relevant, panel.k)["ndcg"].mean())
         else:

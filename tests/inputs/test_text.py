@@ -151,3 +151,10 @@ def test_conditions_compare_text_as_numbers(read):
     )
     assert found.good == [("01", "a9.99", 4.5, True, True), ("02", "a1", 3.5, False, False)]
     assert found.reasons == ["input.csv: rating 'five' is not a number"]
+
+
+def test_an_open_quote_cannot_swallow_the_rows_below_it(read):
+    content = 'user,item,note\na,x,"two\nlines"\nb,x,"open\nc,x,fine\nd,x,fine\n'
+    with pytest.raises(InputError, match="close the quote, or set multiline = true"):
+        read(content)
+    assert len(read(content, multiline=True).good) == 2

@@ -99,6 +99,10 @@ class RatingFactorisation(Factorisation):
         is_implicit = isinstance(values, Mapping) and values.get("feedback") == "implicit"
         return {**cls.implicit_defaults, **values} if is_implicit else values
 
+    @property
+    def aims_at_ratings(self) -> bool:
+        return self.feedback != "implicit"
+
     def problem(self, network: Network, start: Start) -> Problem:
         problem = self.implicit_problem(network, start)
         if (ratings := ratings_for(self.feedback, network)) is not None:
