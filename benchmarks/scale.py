@@ -20,7 +20,7 @@ SETTINGS = {
     "models": {
         "als": {"kind": "als", "rank": 32},
         "item_knn": {"kind": "item_knn"},
-        "socialmf": {"kind": "socialmf", "rank": 32},
+        "socialmf": {"kind": "socialmf", "feedback": "implicit", "rank": 32},
     },
     "lists": {"default": {"users": "user.user % 10 = 0"}},
     "engine": {"placement": "cluster"},

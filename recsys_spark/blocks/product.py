@@ -131,13 +131,13 @@ def scaled(matrix: Sparse, rows: Dense | None = None, columns: Dense | None = No
     return matrix.transform(scale, *([] if rows is None else [rows]))
 
 
-def normalised(matrix: Sparse, power: float = 1) -> Sparse:
+def shares(block: csr_array, power: float = 1) -> csr_array:
     """Each entry's share of its row, to the given power."""
+    return with_values(block, scale_rows(block, inverse(block_sums(block))).data ** power)
 
-    def shares(block: csr_array) -> csr_array:
-        return with_values(block, scale_rows(block, inverse(block_sums(block))).data ** power)
 
-    return matrix.transform(shares)
+def normalised(matrix: Sparse, power: float = 1) -> Sparse:
+    return matrix.transform(lambda block: shares(block, power))
 
 
 def _panels(right: Sparse) -> list[tuple[int, int, Sparse]]:

@@ -93,7 +93,7 @@ def _read(spark: SparkSession, source: Source, files: Files, head: Head, members
 
 
 def _closes_its_quotes(places: list[str], separator: str) -> Column:
-    """True, or a failure. A quote that is left open swallows the rows below it, which no count of rejects would show."""
+    """True, or a failure. A quote left open swallows the rows below it, which no count of rejects would show."""
     gap = re.escape(" " if separator == "whitespace" else separator)
     cell = rf"(?:(?!{gap})[^\r\n])*+"
     two_rows = rf"(?:\r?\n{cell}(?:{gap}{cell}){{{len(places) - 1}}}(?=[\r\n]|$)){{2}}"

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys_spark.blocks import Dense, Sparse
+from recsys_spark.blocks import Dense
+from recsys_spark.blocks.product import block_sums
 from recsys_spark.blocks.sparse import with_values
 from recsys_spark.kernels.listing import first_unseen
 from recsys_spark.models.base import Fitted, Model, Ranker
@@ -32,13 +33,12 @@ class Popularity(Ranker):
         return np.argsort(-self.items.whole(), kind="stable").astype(np.int32)
 
 
-def row_sums(matrix: Sparse, most: float = np.inf) -> Dense:
-    """With each entry counted up to `most`."""
-    return matrix.map(lambda block: with_values(block, np.minimum(block.data, most)).sum(axis=1).astype(np.float32))
+def popularity_in(network: Network) -> Dense:
+    return network.positive.T.map(lambda block: block_sums(with_values(block, np.minimum(block.data, LIKED))))
 
 
 class Popular(Model):
     """score(i) = Σ_u preference(u, i), over the users who did not dislike i. No user counts more than once."""
 
     def fit(self, network: Network, start: Mapping[str, Dense] | None = None) -> Fitted:
-        return Fitted(ranker=Popularity(row_sums(network.positive.T, LIKED)))
+        return Fitted(ranker=Popularity(popularity_in(network)))

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Dense, Sparse
-from recsys_spark.blocks.product import identity, thinned
+from recsys_spark.blocks.product import identity, normalised, shares, thinned
 from recsys_spark.blocks.sparse import RowSource, best_of_rows, row_of_entries, values_at, with_values
 from recsys_spark.kernels.sparse_top import sparse_top
 from recsys_spark.models.base import Ranker
 from recsys_spark.models.network import ITEM, USER, Network
-from recsys_spark.models.popular import row_sums
+from recsys_spark.models.popular import popularity_in
 from recsys_spark.models.product import Product
 
 _LEADERS = 200
@@ -58,11 +58,6 @@ class Signal:
     """Whether its best items join the blend's candidates."""
 
 
-def shares(block: csr_array) -> csr_array:
-    """Each row scaled to sum to 1."""
-    return with_values(block, block.data / np.repeat(block.sum(axis=1), np.diff(block.indptr)))
-
-
 @dataclass
 class _TwoSteps:
     """The k largest entries in each row of left·right, as shares. Only the rows that are asked for get made."""
@@ -104,7 +99,7 @@ def direct_signals(network: Network) -> dict[str, Signal]:
     signals: dict[str, Signal] = {}
     if not network.edges:
         return signals
-    popularity = row_sums(network.positive.T, 1)
+    popularity = popularity_in(network)
 
     def by_popularity(block: csr_array) -> csr_array:
         # Most items are liked by just one friend. A small bonus breaks those ties.
@@ -119,9 +114,9 @@ def direct_signals(network: Network) -> dict[str, Signal]:
         elif reached == ITEM:
             ranker = Product(matrix, identity(network.positive.T))
         elif described is not None:
-            ranker = Affinity(reached, matrix.transform(shares), described, _leaders(described.T, popularity))
+            ranker = Affinity(reached, normalised(matrix), described, _leaders(described.T, popularity))
         else:
-            ranker = Product(matrix.transform(shares), _TwoSteps(matrix.T, network.liked, 5 * _LEADERS).stored())
+            ranker = Product(normalised(matrix), _TwoSteps(matrix.T, network.liked, 5 * _LEADERS).stored())
         signals[name] = Signal(name, ranker)
     for name, (reached, matrix) in from_item.items():
         if reached == ITEM:
@@ -142,22 +137,22 @@ def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Si
     visits = network.preferences.revalued(np.ones_like)
 
     def peers(steps: Sparse, back: Sparse, k: int) -> _TwoSteps:
-        return _TwoSteps(steps.transform(shares), thinned(back.transform(shares), _FANS, user_keys)[0], k)
+        return _TwoSteps(normalised(steps), thinned(normalised(back), _FANS, user_keys)[0], k)
 
     if visits.entries <= _MOST_VISITS:
         signals["co-visitors"] = Signal(None, Product(peers(visits, visits.T, 3 * _PEERS), visits))
     affinities = {name: signal.ranker for name, signal in direct.items() if isinstance(signal.ranker, Affinity)}
     for name, own in affinities.items():
-        standings = _by_popularity(own.attributes.T, row_sums(network.positive.T, 1)).T
+        standings = _by_popularity(own.attributes.T, popularity_in(network)).T
         visited = replace(own, profiles=_TwoSteps(visits, own.attributes, _LEADERS), attributes=standings)
         signals[f"{name}: standing"] = Signal(name, visited, proposes=False)
     for name, (reached, friends) in _steps(network, USER).items():
         if reached != USER:
             continue
-        walk = friends.transform(shares)
+        walk = normalised(friends)
         history = network.positive.transform(lambda block: with_values(block, np.sqrt(shares(block).data * block.data)))
         signals[f"{name}: taste"] = Signal(name, Product(walk, history))
-        signals[f"{name}: followers"] = Signal(name, Product(friends.T.transform(shares), history))
+        signals[f"{name}: followers"] = Signal(name, Product(normalised(friends.T), history))
         signals[f"{name}: peers"] = Signal(name, Product(peers(friends, friends.T, _PEERS), history))
         for relation, own in affinities.items():
             if isinstance(own.profiles, Sparse):
