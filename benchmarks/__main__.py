@@ -3,29 +3,14 @@
 import argparse
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.harness import Options, Result
+from benchmarks.harness import Options, report
 
 AGAINST_PEERS = ("als", "top_k", "similarity", "sampled", "explicit", "paths", "dataframe", "whole_run")
 ON_REQUEST = ("quality", "models", "interfaces", "scale")
 """These have no peer, and print their own tables."""
-
-
-def row(result: Result) -> str:
-    ratio = result.peer_seconds / result.our_seconds
-    quality = result.quality
-    if result.our_quality is not None and result.peer_quality is not None:
-        quality += f" {result.our_quality:.4f} / {result.peer_quality:.4f}"
-    cells = result.work, result.data, result.peer, f"{result.our_seconds:.2f}", f"{result.peer_seconds:.2f}"
-    return f"| {' | '.join(cells)} | **{ratio:.1f}x** | {quality} |"
-
-
-def report(name: str, options: Options) -> None:
-    for result in import_module(f"benchmarks.{name}").measure(options) or ():
-        print(row(result), flush=True)
 
 
 def main() -> None:

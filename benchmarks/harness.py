@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -89,3 +90,18 @@ def task_seconds(warehouse: Path) -> dict[str, float]:
     run = max((warehouse / "_runs").iterdir(), key=lambda folder: (folder / "manifest.json").stat().st_mtime)
     records = sorted((run / "done").glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
     return {file.stem: json.loads(file.read_text())["seconds"] for file in records}
+
+
+def _row(result: Result) -> str:
+    ratio = result.peer_seconds / result.our_seconds
+    quality = result.quality
+    if result.our_quality is not None and result.peer_quality is not None:
+        quality += f" {result.our_quality:.4f} / {result.peer_quality:.4f}"
+    cells = result.work, result.data, result.peer, f"{result.our_seconds:.2f}", f"{result.peer_seconds:.2f}"
+    return f"| {' | '.join(cells)} | **{ratio:.1f}x** | {quality} |"
+
+
+def report(name: str, options: Options) -> None:
+    """Run one benchmark, and print a table row for each result."""
+    for result in import_module(f"benchmarks.{name}").measure(options) or ():
+        print(_row(result), flush=True)

@@ -57,6 +57,8 @@ def exit_status(execute: Callable[[Namespace], None], arguments: Namespace) -> i
     except UserError as error:
         log.error("error: %s", " ".join(str(error).splitlines()))
         return error.exit_status
+    except BrokenPipeError:  # as in `status | head`
+        return 1
     except Exception:
         log.error("%s", traceback.format_exc().rstrip())
         return 1

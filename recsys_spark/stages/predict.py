@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
@@ -18,6 +19,7 @@ from recsys_spark.models.biases import Biases
 from recsys_spark.models.network import ITEM, USER
 from recsys_spark.models.serving import BATCH
 from recsys_spark.stages.run import Run
+from recsys_spark.warehouse.erasures import erased
 
 
 @dataclass
@@ -25,17 +27,20 @@ class _Predictor:
     model: Scorer
     biases: Biases
     """For pairs with a stranger."""
-    users: Nodes
-    items: Nodes
+    nodes: dict[str, Nodes]
+    erased: dict[str, set[str]]
+    """The live models know these until the next release, but they are strangers at once."""
     scale: tuple[float, float]
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            users, items = (
-                nodes.numbers_of(batch[name].cast(pa.string()))
-                for nodes, name in ((self.users, USER), (self.items, ITEM))
-            )
+            users, items = self._numbers(USER, batch), self._numbers(ITEM, batch)
             yield batch.append_column("prediction", pa.array(self._predict(users, items).clip(*self.scale)))
+
+    def _numbers(self, node_type: str, batch: pa.RecordBatch) -> np.ndarray:
+        ids = batch[node_type].cast(pa.string())
+        gone = pc.is_in(ids, pa.array(self.erased.get(node_type, ()), pa.string())).to_numpy(zero_copy_only=False)
+        return np.where(gone, -1, self.nodes[node_type].numbers_of(ids))
 
     def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         predictions = np.full(len(users), self.biases.mean)
@@ -45,7 +50,7 @@ class _Predictor:
         if len(known):
             askers, rows = np.unique(users[known], return_inverse=True)
             places = rows.astype(np.int32), items[known]
-            pairs = csr_array((np.ones(len(known), np.float32), places), shape=(len(askers), len(self.items)))
+            pairs = csr_array((np.ones(len(known), np.float32), places), shape=(len(askers), len(self.nodes[ITEM])))
             spans = (slice(start, start + BATCH) for start in range(0, len(askers), BATCH))
             scores = np.concatenate([self.model.score(askers[span], pairs[span]) for span in spans])
             predictions[known] = values_at(with_values(pairs, scores), *places)
@@ -63,6 +68,6 @@ def predict(run: Run, pairs: DataFrame, model: str | None = None) -> DataFrame:
         raise InputError(f"no model '{model}' predicts ratings; {suggest(model, predictors)}")
     biases = load(run.folder / "biases", run.engine)
     scorer = biases if model is None else predictors[model]
-    predictor = _Predictor(scorer, biases, network.nodes[USER], network.nodes[ITEM], network.scale)
+    predictor = _Predictor(scorer, biases, network.nodes, erased(run.warehouse), network.scale)
     pairs = pairs.select(USER, ITEM)
     return pairs.mapInArrow(predictor, pairs.withColumn("prediction", F.lit(None).cast("double")).schema)
