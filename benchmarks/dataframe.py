@@ -38,8 +38,9 @@ def measure(options: Options) -> Iterator[Result]:
         events, frame = options.matrix(shape), spark.read.parquet(str(options.parquet(shape)))
         settings = RANK, ITERATIONS, mllib_regularisation(events), ALPHA
         # Both sides start warm: ours with its kernels loaded, MLlib with its code compiled by the JVM.
-        fit(frame.limit(20_000)).close()
-        fit_mllib(spark, frame.limit(20_000), True, *settings)
+        sample = frame.where(f"user < {events.shape[0] // 20}").cache()
+        fit(sample).close()
+        fit_mllib(spark, sample, True, RANK, 2, *settings[2:])
         peer_seconds, *theirs = fit_mllib(spark, frame, True, *settings)
         frame.cache().count()
         for name, engine in PLACEMENTS.items():

@@ -9,4 +9,4 @@ CATEGORIES = 100_000
 USER_GROUPS = 1000
 """Distinct combinations of the user attributes that one list's `where` reads."""
 LISTED_REJECTS = 100_000
-"""Not a refusal: past about this many rows of one input, rejects are counted but not listed."""
+"""Not a refusal: past this many rows of one input, rejects are counted but not listed."""

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark import limits
 from recsys_spark.blocks.parts import Stored, store
 from recsys_spark.location import Location
 
@@ -37,13 +36,11 @@ class Fragment:
     ends: tuple[IdColumn, IdColumn]
     rows: int
     rejected: int
-    rejects: Stored | None
-    """(reasons, rows as read), up to a limit."""
     newest: float | None
 
 
 def fragments_of(frame: "DataFrame", folder: Location, most_rows: int) -> list[Fragment]:
-    """`frame` has `source`, `target` and any numeric columns. Rows with a `reject` are set aside."""
+    """`frame` has `source`, `target` and any numeric columns. A row whose `source` is null counts as rejected."""
     packed = frame.mapInArrow(partial(_pack_partition, folder, most_rows), "fragment binary")
     return [pickle.loads(row.fragment) for row in packed.collect()]
 
@@ -70,14 +67,10 @@ def _pack_partition(folder: Location, most_rows: int, batches: Iterator[pa.Recor
 
 
 def _pack(batches: list[pa.RecordBatch], folder: Location) -> pa.RecordBatch:
-    table, rejects = pa.Table.from_batches(batches), None
+    table = pa.Table.from_batches(batches)
     read = len(table)
-    if "reject" in table.column_names:
-        if table["reject"].null_count < read:
-            bad = table.filter(table["reject"].is_valid()).slice(0, limits.LISTED_REJECTS)
-            rejects = store([(bad["reject"].combine_chunks(), bad["row"].combine_chunks())], folder)[0]
-            table = table.filter(table["reject"].is_null())
-        table = table.drop_columns(["reject", "row"])
+    if table["source"].null_count:
+        table = table.filter(table["source"].is_valid())
     columns = {name: table[name].to_numpy() for name in table.column_names if name not in ENDS}
     distinct = []
     for end in ENDS:
@@ -89,5 +82,5 @@ def _pack(batches: list[pa.RecordBatch], folder: Location) -> pa.RecordBatch:
         for part, (ids, _) in zip(stored_ids, distinct, strict=True)
     )
     newest = float(columns["time"].max()) if "time" in columns and len(table) else None
-    fragment = Fragment(rows, (source, target), len(table), read - len(table), rejects, newest)
+    fragment = Fragment(rows, (source, target), len(table), read - len(table), newest)
     return pa.record_batch([pa.array([pickle.dumps(fragment)])], names=["fragment"])

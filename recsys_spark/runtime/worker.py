@@ -1,4 +1,4 @@
-"""Spark's Python daemon, without two costs that it would pay on every task."""
+"""Spark's Python daemon, without the costs that it would pay for every task or worker."""
 
 import gc
 import sys
@@ -32,5 +32,8 @@ if __name__ == "__main__":
     _freeze_imports()
 
     from pyspark.daemon import manager
+
+    # Imported once here, and not by each worker that is forked. Spark ends workers that idle for a minute.
+    import recsys_spark.blocks.nodes  # noqa: F401
 
     manager()

@@ -38,7 +38,7 @@ def ingest(run: Run) -> None:
     open_warehouse(run.warehouse)
     readings, frames = _open_inputs(run)
     fragments = _read(run, frames)
-    _account_for_rejects(run, readings, fragments)
+    _account_for_rejects(run, readings, frames, fragments)
 
     rows = {name: sum(fragment.rows for fragment in fragments[name]) for name in readings}
     engine = run.engine_for(sizing.placement(pipeline, rows, {}))
@@ -111,30 +111,36 @@ def _without(gone: Mapping[str, set[str]], frame: DataFrame, types: tuple[str, s
 def _read(run: Run, frames: rules.Frames) -> dict[str, list[Fragment]]:
     def read(name: str) -> list[Fragment]:
         run.spark.sparkContext.setJobDescription(f"ingest {name}")
+        frame = frames[name][0]
+        if "reject" in frame.columns:
+            frame = frame.withColumn("source", F.when(F.isnull("reject"), F.col("source"))).drop("reject", "row")
         with reading_errors(name):
-            return fragments_of(frames[name][0], run.scratch / "fragments", run.pipeline.engine.block_entries)
+            return fragments_of(frame, run.scratch / "fragments", run.pipeline.engine.block_entries)
 
     # Small inputs cost mostly Spark's planning, which overlaps well.
     with ThreadPoolExecutor() as pool:
         return dict(zip(frames, pool.map(read, frames), strict=True))
 
 
-def _account_for_rejects(run: Run, readings: Mapping[str, Reading], fragments: Mapping[str, list[Fragment]]) -> None:
+def _account_for_rejects(
+    run: Run, readings: Mapping[str, Reading], frames: rules.Frames, fragments: Mapping[str, list[Fragment]]
+) -> None:
     folder, faults = run.staged("rejects"), []
     folder.delete()
     for place, (name, reading) in enumerate(readings.items()):
-        reasons: Counter[str] = Counter()
-        for index, fragment in enumerate(fragments[name]):
-            if fragment.rejects and reasons.total() < limits.LISTED_REJECTS:
-                reason, row = fragment.rejects.get()
-                table = staged_table("rejects", input=name, reason=reason, row=row)
-                (folder / f"{place}-{index}.parquet").write_parquet(table)
-                reasons.update(reason.to_pylist())
         good, bad = (sum(getattr(fragment, count) for fragment in fragments[name]) for count in ("rows", "rejected"))
+        reasons: Counter[str] = Counter()
+        if bad:
+            # A second pass, so that clean inputs do not pay for two empty columns.
+            rejected = frames[name][0].where(F.col("reject").isNotNull()).select("reject", "row")
+            with reading_errors(name):
+                reason, row = rejected.limit(limits.LISTED_REJECTS).toArrow().columns
+            (folder / f"{place}.parquet").write_parquet(staged_table("rejects", input=name, reason=reason, row=row))
+            reasons.update(reason.to_pylist())
         if bad > reading.reject_limit * (good + bad):
             faults.append(
                 f"{name}: {bad:,} of {good + bad:,} rows were rejected, more than max_rejects "
-                f"({reading.reject_limit:g}); most often: {reasons.most_common(1)[0][0]}"
+                f"({reading.reject_limit:g}); most often: {max(reasons, key=reasons.__getitem__, default='unknown')}"
             )
         elif not good and name in (RATINGS, TEST, next(iter(readings))):
             faults.append(f"{name}: there are no rows at {run.as_of:%Y-%m-%d %H:%M}; check its filter and times")
