@@ -38,7 +38,7 @@ class Recommender:
         ratings: DataFrame | None = None,
         *,
         trust: DataFrame | None = None,
-        relations: Mapping[str, DataFrame] | None = None,
+        relations: Mapping[str, DataFrame | tuple[DataFrame, str, str]] | None = None,
         nodes: Mapping[str, DataFrame] | None = None,
         liked: str | None = None,
         seen: str | None = None,
@@ -47,12 +47,17 @@ class Recommender:
     ) -> Self:
         """Train and evaluate, as a run does.
 
-        Columns are named as in a pipeline file. A relation's first two columns name its node types, and a node
-        table's column `label` is its label. `tables` are the file's other tables, such as `models`, `lists` and
+        Columns are named as in a pipeline file. A relation's first two columns name its node types, unless it
+        comes as (frame, source type, target type). A node table's column `label` is its label.
+        `tables` are the file's other tables, such as `models`, `lists` and
         `engine`. On a cluster, `workspace` is a folder or URI that every worker reaches.
         """
-        relations, nodes = relations or {}, nodes or {}
-        given = [frame for frame in (ratings, trust, *relations.values()) if frame is not None]
+        edges = {
+            name: given if isinstance(given, tuple) else (given, given.columns[0], given.columns[1])
+            for name, given in (relations or {}).items()
+        }
+        nodes = nodes or {}
+        given = [frame for frame in (ratings, trust, *(edge[0] for edge in edges.values())) if frame is not None]
         if not given:
             raise InputError("there is no input; pass ratings, trust or relations")
         spark, views = given[0].sparkSession, []
@@ -69,7 +74,7 @@ class Recommender:
         tables |= {} if ratings is None else {"ratings": source(ratings, liked=liked, seen=seen)}
         tables |= {} if trust is None else {"trust": source(trust)}
         tables["relations"] = {
-            name: source(frame, source=frame.columns[0], target=frame.columns[1]) for name, frame in relations.items()
+            name: source(frame, source=start, target=end) for name, (frame, start, end) in edges.items()
         }
         tables["nodes"] = {
             name: source(frame, label="label" if "label" in frame.columns else None) for name, frame in nodes.items()
@@ -96,8 +101,13 @@ class Recommender:
         changes = {key: value for key, value in {"k": k, "model": model, "categories": 0}.items() if value is not None}
         run = self._with(lists={name: ListSettings.parse(lists[name].model_dump() | changes, "recommend")})
         recommend(run)
-        typed = {column: F.col(column).try_cast(kind) for column, kind in run.manifest.id_types.items()}
-        return self._read(run, "recommendations").withColumns(typed)
+        rows = self._read(run, "recommendations")
+        for column, kind in run.manifest.id_types.items():
+            typed = F.col(column).try_cast(kind)
+            # As in the published table, `guest` or `007` from another input has no place among integer ids.
+            fits = typed.cast("string") == F.col(column) if kind.endswith("int") else typed.isNotNull()
+            rows = rows.where(fits).withColumn(column, typed)
+        return rows
 
     def similar(self, path: str | None = None, **settings: Any) -> DataFrame:
         """Top-k neighbours, with the settings of a `[similar.NAME]` table and the columns of `similar`."""

@@ -15,6 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+_WORTH_MAPPING = 2**18
+"""A map holds a file descriptor, and a task may read thousands of small pieces at once."""
+
 
 @lru_cache
 def _file_system(root: str) -> tuple[fs.FileSystem, str]:
@@ -75,9 +78,9 @@ class Location:
             )
 
     def read(self, offset: int = 0, size: int | None = None) -> pa.Buffer:
-        """Bytes that the caller may change. Local files are mapped, so only the pages in use get read."""
+        """Bytes that the caller may change. Large local ones are mapped, so only the pages in use get read."""
         system, path = self.resolve()
-        if self.is_local:
+        if self.is_local and (size or 0) >= _WORTH_MAPPING:
             return pa.py_buffer(np.memmap(path, mode="c", offset=offset, shape=size))
         with system.open_input_file(path) as file:
             file.seek(offset)

@@ -19,8 +19,8 @@ from recsys_spark.config.similar import SimilarSettings
 from recsys_spark.errors import suggest
 from recsys_spark.settings import Settings
 
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$", max_length=64)]
-"""Names become folders and task ids."""
+Name = Annotated[str, StringConstraints(pattern=r"^[^\W_][\w-]*$", max_length=64)]
+"""Names become task ids and file names, and Spark skips a file whose name starts with an underscore."""
 
 BLEND, POPULAR = "blend", "popular"
 

@@ -7,7 +7,7 @@ described by the evidence of all the others. New pairs are described by the evid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -42,7 +42,7 @@ class Boosted(Scorer):
 
 
 class RatingTrees(Model):
-    search: ClassVar = {"leaves": (4, 8, 16, 31), "trees": (100, 200, 400, 800)}
+    """Not tuned: a fit is slow, and its error hardly moves with these settings."""
 
     trees: PositiveInt = 300
     """Rounds of boosting."""

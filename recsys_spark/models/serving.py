@@ -50,6 +50,8 @@ def fill(
     limit = cap or Cap(k, csr_array((seen.shape[1], 1), dtype=np.float32))
     for source, ranker in enumerate(chain.values()):
         rows, depth = np.flatnonzero(slots.counts < k), 4 * k if cap else k
+        # A blend's cost grows with its depth many times over, so it leaves the rest to the fallbacks.
+        goes_deeper = cap is not None and not isinstance(ranker, Blend)
         while len(rows):
             request = users[rows], depth, seen if len(rows) == len(users) else seen[rows], allowed
             found, keenest = ranker.rank(*request) if isinstance(ranker, Blend) else (ranker.top(*request), None)
@@ -57,12 +59,17 @@ def fill(
             sources[taken[taken >= 0]] = source
             if keenest is not None:
                 witnesses[taken[taken >= 0]] = keenest[taken >= 0]
-            has_more = (np.diff(found.indptr) == depth) & (cap is not None and depth < _DEEPEST)
+            has_more = (np.diff(found.indptr) == depth) & (goes_deeper and depth < _DEEPEST)
             rows, depth = rows[has_more & (slots.counts[rows] < k)], min(8 * depth, _DEEPEST)
     filled = np.arange(k) < slots.counts[:, None]
     starts = np.concatenate([[0], slots.counts.cumsum()]).astype(np.int32)
     ranked = csr_array((slots.scores[filled], slots.items[filled], starts), shape=seen.shape)
     return Lists(ranked, sources[filled.ravel()], witnesses[filled.ravel()])
+
+
+def batch_for(k: int) -> int:
+    """Longer lists have more candidates, so fewer users fit."""
+    return BATCH * 30 // max(k, 30)
 
 
 def batches(users: np.ndarray, size: int = BATCH) -> list[np.ndarray]:

@@ -127,11 +127,12 @@ def direct_signals(network: Network) -> dict[str, Signal]:
     return signals
 
 
-def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Signal]:
+def further_signals(network: Network, direct: dict[str, Signal], ratings: int) -> dict[str, Signal]:
     """Longer paths, which only the blend weighs.
 
     Some follow every visit, dislikes included: a bad meal still shows where someone eats. How far that counts
-    is learned from what held-out users went on to like.
+    is learned from what held-out users went on to like. `ratings` is the size of the whole input, so that both
+    views get the same signals.
     """
     signals, user_keys = {}, network.nodes[USER].keys
     visits = network.preferences.revalued(np.ones_like)
@@ -139,7 +140,7 @@ def further_signals(network: Network, direct: dict[str, Signal]) -> dict[str, Si
     def peers(steps: Sparse, back: Sparse, k: int) -> _TwoSteps:
         return _TwoSteps(normalised(steps), thinned(normalised(back), _FANS, user_keys)[0], k)
 
-    if visits.entries <= _MOST_VISITS:
+    if ratings <= _MOST_VISITS:
         signals["co-visitors"] = Signal(None, Product(peers(visits, visits.T, 3 * _PEERS), visits))
     affinities = {name: signal.ranker for name, signal in direct.items() if isinstance(signal.ranker, Affinity)}
     for name, own in affinities.items():

@@ -1,6 +1,7 @@
 """Judges every model on held-out data, fits the blend, and chooses what gets published."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import tomli_w
@@ -15,7 +16,7 @@ from recsys_spark.models.network import CATEGORY, ITEM
 from recsys_spark.secrets import redact
 from recsys_spark.stages.blending import FEWEST_USERS, cross_fit
 from recsys_spark.stages.manifest import Evaluation, Metric
-from recsys_spark.stages.panel import Panel
+from recsys_spark.stages.panel import Panel, judged_k
 from recsys_spark.stages.rankers import Rankers
 from recsys_spark.stages.run import Run
 
@@ -23,10 +24,14 @@ BIASES = "biases only"
 """The baseline of rating predictors. No model's name has a space."""
 _SPARSE_HISTORY = 5
 _MOST_CATEGORIES = 30
+_BLEND_ROWS = 500_000
+"""Users × k. The blend holds the features of every candidate, and longer lists have more candidates."""
 
 
 def evaluate(run: Run) -> None:
-    panel = Panel.of(run.pipeline, run.snapshot, run.pipeline.evaluation.users)
+    settings = run.pipeline.evaluation
+    most = min(settings.users, _BLEND_ROWS // judged_k(run.pipeline)) if settings.blend else settings.users
+    panel = Panel.of(run.pipeline, run.snapshot, most)
     evaluation = _judge(run, panel) if panel else _unjudged(run)
     (run.folder / "evaluation.json").write_json(evaluation.model_dump(mode="json"))
     if run.fits_full_view and (ratings := run.network("full").ratings) is not None:
@@ -39,7 +44,16 @@ def evaluate(run: Run) -> None:
         }
         lists = pinned.get("lists", {"default": {}})
         pinned["lists"] = {name: {"model": evaluation.best} | settings for name, settings in lists.items()}
-    (run.folder / "pinned.toml").write([redact(tomli_w.dumps(pinned)).encode()])
+    (run.folder / "pinned.toml").write([tomli_w.dumps(_redacted(pinned)).encode()])
+
+
+def _redacted(value: Any) -> Any:
+    """Value by value, since TOML's escapes would hide a secret from `redact`."""
+    if isinstance(value, dict):
+        return {key: _redacted(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_redacted(entry) for entry in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def _unjudged(run: Run) -> Evaluation:
@@ -114,7 +128,7 @@ def _list_rows(
         return csr_array(arrays, shape=(matrix.shape[0], len(items)))
 
     relevant, categories = narrowed(panel.relevant), None
-    if (membership := network.between(ITEM, CATEGORY)) is not None:
+    if (membership := network.between(ITEM, CATEGORY)) is not None and membership.shape[1]:
         categories = membership.take(items).sign()
         largest = np.argsort(-(relevant @ categories).sign().sum(axis=0), kind="stable")[:_MOST_CATEGORIES]
         categories, names = categories[:, largest], network.nodes[CATEGORY].ids.take(largest).to_pylist()

@@ -97,6 +97,8 @@ def _open_inputs(run: Run) -> tuple[dict[str, Reading], rules.Frames]:
         if settings.repeat_after_days and "time" not in frames[RATINGS][0].columns:
             raise InputError(f"lists.{name}.repeat_after_days needs a time column in the ratings")
         frames |= rules.rule_frames(name, settings, tables, run.as_of)
+    if pipeline.evaluation.cutoff and pipeline.ratings and "time" not in frames[RATINGS][0].columns:
+        raise InputError("evaluation.cutoff needs a time column in the ratings")
     gone = erased(run.warehouse)
     return readings, {name: (_without(gone, frame, types), types) for name, (frame, types) in frames.items()}
 

@@ -75,7 +75,7 @@ class Merged:
         if "liked" in self.columns:
             liked = self.last(self.columns["liked"])
         else:
-            liked = ratings >= low + _LIKED_FROM * (high - low)
+            liked = (ratings >= low + _LIKED_FROM * (high - low)) & (ratings > 0)
         disliked = (ratings <= low + _DISLIKED_UP_TO * (high - low)) | (ratings <= 0)
         strengths = np.select([liked, disliked], [LIKED, DISLIKED], LUKEWARM)
         return found | {"feedback": self.matrix(strengths), "ratings": self.matrix(ratings)}

@@ -14,7 +14,7 @@ from recsys_spark.config.pipeline import ListSettings, Pipeline
 from recsys_spark.kernels.hashing import uniform
 from recsys_spark.models.base import Scorer
 from recsys_spark.models.network import LIKED, USER
-from recsys_spark.models.serving import BATCH, Chain, batches, fill
+from recsys_spark.models.serving import Chain, batch_for, batches, fill
 from recsys_spark.stages.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -26,6 +26,10 @@ def barred(seen: csr_array, settings: ListSettings) -> csr_array:
     if settings.repeat_after_days is not None:
         return only(seen, seen.data < settings.repeat_after_days)
     return csr_array(seen.shape, dtype=np.float32) if settings.repeats else seen
+
+
+def judged_k(pipeline: Pipeline) -> int:
+    return pipeline.evaluation.k or next(iter(pipeline.lists.values())).k
 
 
 @dataclass
@@ -67,7 +71,7 @@ class Panel:
         rows = np.flatnonzero(np.diff(relevant.indptr))
         if not len(rows):
             return None
-        k = pipeline.evaluation.k or settings.k
+        k = judged_k(pipeline)
         return cls(k, raters[rows], keys[rows], relevant[rows], history[rows], raters, share, snapshot, settings)
 
     @property
@@ -78,7 +82,7 @@ class Panel:
         """work(users, what they may not be offered), in a task for each group. By default, all users in batches."""
         seen, settings = self.snapshot.holdout_seen, self.settings
         assert isinstance(seen, Sparse)
-        groups = groups or batches(self.users, min(BATCH, -(-len(self.users) // 2)))
+        groups = groups or batches(self.users, min(batch_for(self.k), -(-len(self.users) // 2)))
         return self.engine.run(
             lambda index: work(groups[index], barred(seen.take(groups[index]), settings)), len(groups)
         )

@@ -27,6 +27,7 @@ _REASON_LENGTH = 2000
 
 
 def publish(run: "Run") -> None:
+    run.scratch.delete()  # every other stage has ended
     started = time.perf_counter()
     open_warehouse(run.warehouse)
     records = Records(run.folder)

@@ -9,6 +9,7 @@ from recsys_spark.errors import InputError, suggest
 from recsys_spark.models.base import Ranker
 from recsys_spark.models.blend import Blend
 from recsys_spark.models.features import Features
+from recsys_spark.models.network import RATINGS
 from recsys_spark.models.serving import Chain
 from recsys_spark.models.signals import Signal, direct_signals, further_signals
 from recsys_spark.stages.run import Run, View
@@ -31,7 +32,8 @@ class Rankers:
     @cached_property
     def features(self) -> Features:
         network = self.run.network(self.view)
-        return Features.of(network, self.models, self.signals | further_signals(network, self.signals))
+        further = further_signals(network, self.signals, self.run.manifest.inputs[RATINGS].rows)
+        return Features.of(network, self.models, self.signals | further)
 
     def chain(self, model: str) -> Chain:
         if model == BLEND:

@@ -67,7 +67,7 @@ class Reasons:
             node_type, nodes = ranker.node_type, strongest.indices
             text = _join(f"Matches your interest in the {node_type} ", self.names[node_type].take(nodes))
             found.add(entries[row_of_entries(strongest)], node_type, text, category=self.ids[node_type].take(nodes))
-        elif self.friends is not None and origin.partition(":")[0] == TRUST:
+        elif self.friends is not None and origin.partition(":")[0] == TRUST and _is_about_users(ranker):
             counts = self.friends.score(users, pairs).round().astype(np.int32)
             trusted = np.diff(self.friends.left.take(users).indptr)[row_of_entries(pairs)]
             safe = (counts >= _FEWEST_FRIENDS) & (counts < trusted)
@@ -89,6 +89,11 @@ def _witnesses(chain: Chain, lists: Lists) -> Iterator[tuple[str, Ranker, np.nda
         for keenest in lists.witnesses.T:
             for member, ((_, origin), proposer) in enumerate(ranker.features.proposers.items()):
                 yield origin, proposer, keenest == member
+
+
+def _is_about_users(ranker: Ranker) -> bool:
+    """False for a model that merely has a relation's name, unless its evidence is other users too."""
+    return isinstance(ranker, Product) and not ranker.through_items
 
 
 def _join(*pieces: str | pa.Array) -> pa.Array:

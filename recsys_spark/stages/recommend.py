@@ -8,12 +8,12 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Blocks, Sparse
-from recsys_spark.blocks.sparse import best_of_rows, only, ranks_of, row_of_entries, with_values
+from recsys_spark.blocks.sparse import best_of_rows, only, ranks_of, row_of_entries, values_at, with_values
 from recsys_spark.config.pipeline import BLEND, POPULAR, ListSettings
 from recsys_spark.kernels.hashing import uniform
 from recsys_spark.location import Location
 from recsys_spark.models.network import CATEGORY, ITEM, LIKED, USER
-from recsys_spark.models.serving import Cap, Chain, Lists, batches, fill
+from recsys_spark.models.serving import Cap, Chain, Lists, batch_for, batches, fill
 from recsys_spark.stages.manifest import ListHealth
 from recsys_spark.stages.panel import barred
 from recsys_spark.stages.rankers import Rankers
@@ -91,7 +91,7 @@ class _ListMaker:
         tables: list[pa.Table] = []
         category_tables: list[pa.Table] = []
         for members, allowed in self._groups(users):
-            for batch in batches(members):
+            for batch in batches(members, batch_for(k)):
                 lists = fill(self.chain, batch, k, barred(self.seen.take(batch), self.settings), allowed, self.cap)
                 tables.append(staged_table("recommendations", **self._columns(self.chain, batch, lists)))
                 lengths = np.diff(lists.ranked.indptr)
@@ -197,7 +197,7 @@ def _stage_samples(run: Run) -> None:
         "samples",
         user=network.nodes[USER].ids.take(users).take(rows),
         item=network.nodes[ITEM].ids.take(history.indices),
-        rating=None if network.ratings is None else network.ratings.take(users)[rows, history.indices],
+        rating=None if network.ratings is None else values_at(network.ratings.take(users), rows, history.indices),
         liked=history.data >= LIKED,
     )
     (run.staged("samples") / "samples.parquet").write_parquet(table)

@@ -98,11 +98,15 @@ def _tuned(run: Run, name: str) -> tuple[ModelSummary, Fitted | None]:
     return ModelSummary(settings=settings, tuned_at=run.as_of, tuned_rows=rows, trials=history), best[1]
 
 
+def _shape(network: Network) -> object:
+    return {name: (edge.source, edge.target) for name, edge in network.edges.items()}, network.ratings is None
+
+
 def _warm_start(run: Run, parent: Run | None, name: str, settings: Table) -> dict[str, Dense] | None:
     if parent is None or parent.summary(name).settings != settings:
         return None
     before, now = parent.snapshot.full, run.snapshot.full
-    if before.edges.keys() != now.edges.keys() or (before.ratings is None) != (now.ratings is None):
+    if _shape(before) != _shape(now):
         return None
     factors = parent.fitted(name, "full").factors
     return {kind: now.nodes[kind].carry_over(before.nodes[kind], rows) for kind, rows in factors.items()} or None

@@ -92,10 +92,10 @@ class Views:
 
     def _edges(self, name: str) -> dict[str, Sparse]:
         cutoff, targets = self.cutoff, len(self.nodes[self.relations[name][1]])
-        dated = cutoff is not None and "time" in self.columns[name]
 
         def merge(block: Columns, sources: range) -> dict[str, csr_array]:
             kept = (block["source"] + sources.start != block["target"]) | (name != TRUST)
+            dated = cutoff is not None and "time" in block
             views = {"full": kept} | ({"holdout": kept & (block["time"] <= cutoff)} if dated else {})
             return {
                 view: Merged(block, (len(sources), targets), rows).edges(latest_wins=name == TRUST)
@@ -117,11 +117,15 @@ class Views:
 
 
 def _cutoff(rows: Blocks[Columns], evaluation: EvaluationSettings, newest: float) -> float | None:
-    """None where the times are too alike to be cut."""
+    """None where all times are equal."""
     if evaluation.cutoff:
         return evaluation.cutoff.timestamp()
     (cutoff,) = _quantiles(rows, lambda block: block["time"], [1 - (evaluation.holdout or _SHARE_BY_TIME)])
-    return cutoff if cutoff < newest else None
+    if cutoff < newest:
+        return cutoff
+    # The newest time alone has more than the share, as with a few days of dates. Hold out just that.
+    before = max(rows.collect(lambda block: block["time"][block["time"] < newest].max(initial=-np.inf)))
+    return float(before) if np.isfinite(before) else None
 
 
 def _scale(rows: Blocks[Columns], columns: Sequence[str], cutoff: float | None) -> Scale:

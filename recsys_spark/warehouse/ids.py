@@ -38,7 +38,9 @@ def fits(text: str, kind: pa.DataType) -> bool:
     if pa.types.is_floating(kind):
         return bool(_REAL.fullmatch(text))
     try:
-        return bool(pa.scalar(text).cast(kind).cast(pa.string()).as_py() == text)
+        spelled = pa.scalar(text).cast(kind).cast(pa.string()).as_py()
+        # A decimal column pads 7 to 7.00, which is still the same id.
+        return bool(spelled == text or (pa.types.is_decimal(kind) and _REAL.fullmatch(text)))
     except pa.ArrowInvalid:
         return False
 

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys_spark.errors import InputError
+from recsys_spark.location import Location
 from recsys_spark.stages.merging import Merged, Scale
+from recsys_spark.warehouse.tables import read_live
 from tests.pipelines import ALS, entries, run_pipeline, staged, taste_groups
 
 
@@ -66,12 +68,10 @@ def test_one_stray_rating_does_not_stretch_the_scale(spark, tmp_path):
 
 
 def test_too_many_rejects_fail_the_run_and_stay_readable(spark, tmp_path):
-    from deltalake import DeltaTable
-
     (tmp_path / "ratings.csv").write_text("user,item,rating\na,x,5\nb,x,five\nc,x,NaN\n")
     with pytest.raises(InputError, match="2 of 3 rows were rejected"):
         ingested(spark, tmp_path, ratings={"path": "ratings.csv"})
-    assert len(DeltaTable(tmp_path / "warehouse" / "rejects").to_pyarrow_table()) == 2
+    assert len(read_live(Location.of(tmp_path / "warehouse"), "rejects")) == 2
     assert not (tmp_path / "warehouse" / "recommendations").exists()
 
 
@@ -129,3 +129,37 @@ def test_order_partitions_and_placement_do_not_change_the_lists(spark, tmp_path)
     assert len(expected) == 2 * 120 * 4
     pd.testing.assert_frame_equal(lists_with({"path": "pieces"}, placement="cluster"), expected, atol=1e-4)
     pd.testing.assert_frame_equal(lists_with(shuffled, placement="cluster", broadcast_mb=0), expected, atol=1e-4)
+
+
+def test_empty_relations_and_a_rule_that_allows_nothing(spark, tmp_path):
+    ratings = taste_groups().assign(time=lambda rows: pd.Timestamp("2025-01-01") + pd.to_timedelta(rows.index, "h"))
+    nobody = {"path": ratings.set_axis(["truster", "trustee", "time"], axis=1), "filter": "false"}
+    nothing = {
+        "path": ratings[["item"]].assign(category="c"),
+        "filter": "false",
+        "source": "item",
+        "target": "category",
+    }
+    run = run_pipeline(
+        spark,
+        tmp_path,
+        ratings=ratings,
+        trust=nobody,
+        relations={"category": nothing},
+        nodes={"item": ratings[["item"]].drop_duplicates()},
+        lists={"all": {"k": 2}, "none": {"where": "false"}},
+        tuning={"trials": 0},
+    )
+    assert staged(run).groupby("list").size().to_dict() == {"all": 240}
+
+
+def test_a_few_days_of_dates_are_still_split_by_time(spark, tmp_path):
+    ratings = taste_groups().assign(time=lambda rows: pd.Timestamp("2025-01-01") + pd.to_timedelta(rows.index % 3, "D"))
+    assert ingested(spark, tmp_path, ratings=ratings).manifest.cutoff == datetime(2025, 1, 2, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("rating", [1, 0])
+def test_default_models_on_one_rating(spark, tmp_path, rating):
+    ratings = pd.DataFrame({"user": ["a"], "item": ["x"], "rating": [rating]})
+    trust = pd.DataFrame({"truster": [f"u{user}" for user in range(40)], "trustee": "a"})
+    assert set(staged(run_pipeline(spark, tmp_path, ratings=ratings, trust=trust))["item"]) == {"x"}

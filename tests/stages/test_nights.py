@@ -1,16 +1,17 @@
 """What carries over from one night to the next, and what must not."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pandas as pd
 import pytest
-from deltalake import DeltaTable
 
 from recsys_spark.config.load import load_pipeline
 from recsys_spark.stages.comparing import compare
 from recsys_spark.stages.graph import STAGES
 from recsys_spark.stages.run import Run
 from recsys_spark.synthetic import write_dataset
+from recsys_spark.warehouse.tables import read_live
 from tests.pipelines import ALS, run_pipeline, staged, taste_groups, write_pipeline
 
 EVERY_STAGE = [stage.name for stage in STAGES]
@@ -35,9 +36,7 @@ def test_the_second_night_starts_warm_and_leaks_nothing(spark, tmp_path):
     assert warm.summary("als").tuned_at == first.as_of
     assert warm.summary("als").losses[0] < cold.summary("als").losses[0]
     assert warm.evaluation().metrics == cold.evaluation().metrics
-    live = {
-        name: DeltaTable(tmp_path / "warehouse" / name).to_pyarrow_table() for name in ("recommendations", "popular")
-    }
+    live = {name: read_live(warm.warehouse, name) for name in ("recommendations", "popular")}
     assert {"a", "gone"} & set(live["recommendations"]["user"].to_pylist()) == {"a"}
     assert set(live["popular"]["category"].to_pylist()) == {None, "new", "other"}
 
@@ -74,3 +73,12 @@ def test_a_blend_that_wins_is_published_with_reasons(spark, tmp_path, placement)
     assert evaluation.relation_gains["category"] > 0
     assert set(lists.groupby("user").size()) == {10}
     assert {"item", "category"} <= set(lists.reason_kind)
+
+
+def test_decimal_ids_are_published_and_a_secret_is_not_pinned(spark, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", 'quote"and\\slash')
+    ratings = taste_groups().map(lambda name: Decimal(f"{name[1:]}.00"))
+    source = {"path": ratings, "options": {"token": "${TOKEN}"}}
+    run = run_pipeline(spark, tmp_path, EVERY_STAGE, ratings=source, models=ALS)
+    assert len(read_live(run.warehouse, "recommendations", [("user", "=", "7")])) == 10
+    assert b"slash" not in (run.folder / "pinned.toml").read().to_pybytes()
