@@ -41,8 +41,9 @@ class Divisor:
 
     def spread(self, rows: int, columns: int) -> "Divisor":
         """The same, with a fresh float32 array in place of each number."""
-        sizes = {"scale": rows, "columns": columns, "offset": rows}
-        return replace(self, **{name: np.full(size, getattr(self, name), np.float32) for name, size in sizes.items()})
+        sized = (rows, self.scale), (columns, self.columns), (rows, self.offset)
+        scale, by_column, offset = (np.full(size, value, np.float32) for size, value in sized)
+        return Divisor(scale, by_column, offset, self.overlap)
 
 
 def sparse_top(
