@@ -1,5 +1,6 @@
 """Dense matrices as tasks read them at random: contiguous, aligned to cache lines, and in a chosen basis."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy.sparse import csr_array
 from recsys_spark.blocks.engine import Local
 from recsys_spark.blocks.parts import Held
 from recsys_spark.blocks.rows import Blocks, Dense
+from recsys_spark.kernels.gather import aligned_empty
 
-_CACHE_LINE = 64
+_MANY_BLOCKS = 16
+"""Past this, routing gathers each row so often that a job which multiplies it once costs less."""
 
 
 def block_indices(like: Blocks[Any]) -> Blocks[int]:
@@ -22,17 +25,16 @@ def recut(matrix: Dense) -> Dense:
     return Blocks(matrix.engine, np.cumsum([0, *matrix.collect(len)]), matrix.parts)
 
 
-def aligned_empty(rows: int, width: int) -> np.ndarray:
-    """NumPy aligns to 16 bytes, which spreads a row of 64 floats over five cache lines in place of four."""
-    raw = np.empty(4 * rows * width + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + 4 * rows * width].view(np.float32).reshape(rows, width)
+def _times(basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return rows @ basis
 
 
 class Rotated:
-    """matrix·basis, with no job of its own: readers multiply the rows that they would have copied anyway."""
+    """matrix·basis, mostly with no job of its own: readers multiply the rows that they would have copied anyway."""
 
     def __init__(self, matrix: Dense, basis: np.ndarray | None, width: int) -> None:
+        if basis is not None and not matrix.is_broadcast and len(matrix.parts) > _MANY_BLOCKS:
+            matrix, basis = matrix.map(partial(_times, basis)), None
         self._matrix, self._basis, self._width = matrix, basis, width
         # Threads share one copy. Each Spark task makes its own, for all of its blocks.
         shared = isinstance(matrix.engine, Local) and matrix.is_broadcast
@@ -42,14 +44,14 @@ class Rotated:
         """Like `Blocks.touched`."""
         if not self._matrix.is_broadcast:
             pattern, rows = self._matrix.touched(pattern)
-            return pattern, rows if self._basis is None else self._write(rows, aligned_empty(*rows.shape))
+            return pattern, rows if self._basis is None else self._write(rows, aligned_empty(rows.shape))
         if self._whole is None:
             self._whole = self._gather()
         return pattern, self._whole
 
     def _gather(self) -> np.ndarray:
         matrix, cuts = self._matrix, self._matrix.cuts
-        whole = aligned_empty(len(matrix), self._width)
+        whole = aligned_empty((len(matrix), self._width))
         Local().run(lambda index: self._write(matrix.block(index), whole[cuts[index] : cuts[index + 1]]), len(cuts) - 1)
         return whole
 

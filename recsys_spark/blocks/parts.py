@@ -100,7 +100,8 @@ class _Body:
 def _rebuild(outline: list[Any], body: np.ndarray) -> Any:
     match outline:
         case ["array", dtype, shape, span]:
-            return body[slice(*span)].view(dtype).reshape(shape)
+            # Not a view of `body`: SciPy copies any array that is a small part of another.
+            return np.frombuffer(body[slice(*span)].data, dtype).reshape(shape)
         case ["csr", shape, arrays]:
             return csr_array(_rebuild(arrays, body), shape=tuple(shape))
         case ["arrow", span]:

@@ -4,8 +4,8 @@ import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
-from typing import Any, Generic, Self, TypeVar
+from itertools import chain, pairwise
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, vstack
 
 from recsys_spark.blocks.engine import Engine
 from recsys_spark.blocks.parts import Held, Part
+from recsys_spark.kernels.gather import gathered, renumbered
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -140,19 +141,19 @@ class Blocks(Generic[T]):
             return _pick(self.take(distinct), places)
         bounds = np.searchsorted(rows, self.cuts)
         holders = np.flatnonzero(np.diff(bounds)).tolist() if len(rows) else [0]
-        return stack([_pick(self.block(i), rows[bounds[i] : bounds[i + 1]] - self.cuts[i]) for i in holders])
+        others = ((self.block(i), rows[bounds[i] : bounds[i + 1]] - self.cuts[i]) for i in holders)
+        first = next(others)
+        sources: Iterator[tuple[Any, np.ndarray]] = chain([first], others)
+        if isinstance(first[0], np.ndarray):
+            return cast(T, gathered(sources, first[0], len(rows)))
+        return stack([_pick(*source) for source in sources])
 
     def touched(self, pattern: csr_array) -> tuple[csr_array, T]:
         """(P, Y) with P·Y = pattern·self, and P's entries in the order of the pattern's."""
         if self.is_broadcast:
             return pattern, self.whole()
-        wanted = np.zeros(len(self), bool)
-        wanted[pattern.indices] = True
-        rows = np.flatnonzero(wanted)
-        places = np.empty(len(self), pattern.indices.dtype)
-        places[rows] = np.arange(len(rows))
-        renumbered = (pattern.data, places.take(pattern.indices), pattern.indptr)
-        return csr_array(renumbered, shape=(pattern.shape[0], len(rows))), self.take(rows)
+        rows, places = renumbered(pattern.indices, len(self))
+        return csr_array((pattern.data, places, pattern.indptr), shape=(pattern.shape[0], len(rows))), self.take(rows)
 
     def chunks(self) -> Iterator[tuple[int, T]]:
         """All rows as (first row number, rows), in pieces that fit a task."""

@@ -34,7 +34,7 @@ def _row_work(left: Rows, right_starts: np.ndarray) -> np.ndarray:
 
 
 @intrinsic
-def _prefetch(_: Any, array: Any, place: Any) -> Any:
+def prefetch(_: Any, array: Any, place: Any) -> Any:
     """Start loading array[place]. A place past the end is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -54,9 +54,9 @@ def _look_ahead(entry: int, middles: np.ndarray, right: Rows, weighted: bool) ->
     if entry + uint64(4) < len(middles):
         coming = uint64(starts[middles[entry + uint64(4)]])
         for line in range(4):
-            _prefetch(columns, coming + uint64(16 * line))
+            prefetch(columns, coming + uint64(16 * line))
             if weighted:
-                _prefetch(values, coming + uint64(16 * line))
+                prefetch(values, coming + uint64(16 * line))
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})

@@ -33,6 +33,10 @@ class Ranker(Scorer):
         A row is short, or empty, where the model has no evidence for more.
         """
 
+    def prepared(self, users: np.ndarray) -> "Ranker":
+        """One for these users alone, where `top` and `score` have costly work to share."""
+        return self
+
     def because(self, users: np.ndarray, pairs: csr_array, liked: csr_array) -> np.ndarray:
         """For each entry of `pairs`, the item in `liked` that did most for its score, or −1."""
         return np.full(pairs.nnz, -1, np.int32)

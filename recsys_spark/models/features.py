@@ -21,6 +21,8 @@ class Pool:
     """Users × items, with sorted rows."""
     ranks: np.ndarray
     """Proposers × pairs: the pair's rank with each, or infinity."""
+    proposers: dict[tuple[str, str], Ranker]
+    """Prepared for these users."""
 
 
 @dataclass
@@ -54,9 +56,10 @@ class Features:
         return models | {("signal", name): signal.ranker for name, signal in self.signals.items() if signal.proposes}
 
     def pool(self, users: np.ndarray, k: int, seen: csr_array, allowed: np.ndarray | None) -> Pool:
+        proposers = {key: ranker.prepared(users) for key, ranker in self.proposers.items()}
         tops = [
             ranker.top(users, max(2 * k, _MODEL_DEPTH) if kind == "model" else _SIGNAL_DEPTH, seen, allowed)
-            for (kind, _), ranker in self.proposers.items()
+            for (kind, _), ranker in proposers.items()
         ]
         keys = [row_of_entries(top).astype(np.int64) << 32 | top.indices for top in tops]
         distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
@@ -65,14 +68,14 @@ class Features:
             row[own] = ranks_of(top)
         starts = np.searchsorted(distinct >> 32, np.arange(len(users) + 1)).astype(np.int32)
         pairs = csr_array((np.ones(len(distinct), np.float32), distinct.astype(np.int32), starts), shape=seen.shape)
-        return Pool(pairs, ranks)
+        return Pool(pairs, ranks, proposers)
 
     def columns(self, users: np.ndarray, pool: Pool) -> dict[tuple[str | None, str], np.ndarray]:
         """Each feature's value for each pair, by (the relation that it comes from, its name)."""
         pairs, closeness = pool.pairs, dict(zip(self.proposers, 1 / (pool.ranks + 5), strict=True))
         rows = row_of_entries(pairs)
         found: dict[tuple[str | None, str], np.ndarray] = {}
-        raw = {name: ranker.score(users, pairs) for name, ranker in self.models.items()}
+        raw = {name: pool.proposers["model", name].score(users, pairs) for name in self.models}
         standard = {name: _standardised(scores, pairs) for name, scores in raw.items()}
         found |= {(None, f"raw {name}"): scores for name, scores in raw.items()}
         found[None, "mean score"] = np.mean(list(standard.values()), axis=0)
@@ -80,7 +83,7 @@ class Features:
         for name in self.models:
             found[None, f"score of {name}"], found[None, f"rank in {name}"] = standard[name], closeness["model", name]
         for name, signal in self.signals.items():
-            scores = signal.ranker.score(users, pairs)
+            scores = pool.proposers.get(("signal", name), signal.ranker).score(users, pairs)
             found[signal.relation, f"{name} score"] = scores
             found[signal.relation, f"{name} lead"] = _standardised(scores, pairs)
         pattern, items = self.items.touched(pairs)

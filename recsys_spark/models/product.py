@@ -13,6 +13,20 @@ from recsys_spark.models.base import Ranker
 
 
 @dataclass
+class _Gathered(Ranker):
+    """The rows that one batch of users needs of each factor."""
+
+    left: csr_array
+    right: csr_array
+
+    def top(self, users: np.ndarray, k: int, seen: csr_array, allowed: np.ndarray | None) -> csr_array:
+        return sparse_top(self.left, self.right, k, excluded=seen, allowed=allowed)
+
+    def score(self, users: np.ndarray, pairs: csr_array) -> np.ndarray:
+        return pair_products(self.left, self.right, pairs)
+
+
+@dataclass
 class Product(Ranker):
     """score = left·right. Only positive scores are listed."""
 
@@ -24,10 +38,13 @@ class Product(Ranker):
     """Whether the middle nodes are items, which can then be given as reasons."""
 
     def top(self, users: np.ndarray, k: int, seen: csr_array, allowed: np.ndarray | None) -> csr_array:
-        return sparse_top(*self.right.touched(self.left.take(users)), k, excluded=seen, allowed=allowed)
+        return self.prepared(users).top(users, k, seen, allowed)
 
     def score(self, users: np.ndarray, pairs: csr_array) -> np.ndarray:
-        return pair_products(*self.right.touched(self.left.take(users)), pairs)
+        return self.prepared(users).score(users, pairs)
+
+    def prepared(self, users: np.ndarray) -> Ranker:
+        return _Gathered(*self.right.touched(self.left.take(users)))
 
     def because(self, users: np.ndarray, pairs: csr_array, liked: csr_array) -> np.ndarray:
         if not self.through_items:

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from recsys_spark.blocks import Dense, Sparse
 from recsys_spark.blocks.product import block_sums, normalised
 from recsys_spark.errors import InputError
+from recsys_spark.kernels.gather import times_dense
 from recsys_spark.models.base import Fitted, Schema
 from recsys_spark.models.factoring.problem import RatingFactorisation, Start
 from recsys_spark.models.factoring.terms import Prior, Pull
@@ -52,8 +53,7 @@ def social_prior(trust: Sparse, weight: float) -> Prior:
 
     def prior(vectors: Dense) -> Callable[[int, np.ndarray], Pull]:
         def deviation(block: csr_array, own: np.ndarray) -> np.ndarray:
-            pattern, trusted = vectors.touched(block)
-            return own * (np.diff(block.indptr) > 0)[:, None] - pattern @ trusted
+            return own * (np.diff(block.indptr) > 0)[:, None] - times_dense(*vectors.touched(block))
 
         deviations = trust.map(deviation, vectors)
 
@@ -61,7 +61,7 @@ def social_prior(trust: Sparse, weight: float) -> Prior:
             rank = q.shape[1]
             own = deviations.block(index)[:, :rank]
             pattern, theirs = deviations.touched(followers.block(index))
-            gradient = own - (pattern @ theirs)[:, :rank]
+            gradient = own - times_dense(pattern, theirs)[:, :rank]
             curvature = ((np.diff(trust.block(index).indptr) > 0) + block_sums(pattern)).astype(np.float32)
             toward = curvature[:, None] * q - gradient
             return Pull(weight * curvature, weight * toward, weight * float(np.einsum("ij,ij->", own, own)))

@@ -44,15 +44,22 @@ class Reasons:
 
     def columns(self, chain: Chain, users: np.ndarray, lists: Lists) -> dict[str, pa.Array]:
         found, liked = _Found(lists.ranked.nnz), self.liked.take(users)
+        counts = None
         for origin, ranker, entries in _witnesses(chain, lists):
-            if (asked := entries & found.open).any():
-                self._ask(found, origin, ranker, users, only(lists.ranked, asked), np.flatnonzero(asked), liked)
+            if not (asked := entries & found.open).any():
+                continue
+            if self.friends is not None and origin.partition(":")[0] == TRUST and _is_about_users(ranker):
+                counts = _tellable_counts(self.friends, users, lists.ranked) if counts is None else counts
+                told = np.flatnonzero(asked & (counts > 0))
+                count = pa.array(counts[told])
+                found.add(told, TRUST, _join(count.cast(pa.string()), " people you trust liked it"), count=count)
+            else:
+                self._ask(found, ranker, users, only(lists.ranked, asked), np.flatnonzero(asked), liked)
         return found.columns()
 
     def _ask(
         self,
         found: "_Found",
-        origin: str,
         ranker: Ranker,
         users: np.ndarray,
         pairs: csr_array,
@@ -67,17 +74,18 @@ class Reasons:
             node_type, nodes = ranker.node_type, strongest.indices
             text = _join(f"Matches your interest in the {node_type} ", self.names[node_type].take(nodes))
             found.add(entries[row_of_entries(strongest)], node_type, text, category=self.ids[node_type].take(nodes))
-        elif self.friends is not None and origin.partition(":")[0] == TRUST and _is_about_users(ranker):
-            counts = self.friends.score(users, pairs).round().astype(np.int32)
-            trusted = np.diff(self.friends.left.take(users).indptr)[row_of_entries(pairs)]
-            safe = (counts >= _FEWEST_FRIENDS) & (counts < trusted)
-            count = pa.array(counts[safe])
-            found.add(entries[safe], TRUST, _join(count.cast(pa.string()), " people you trust liked it"), count=count)
         else:
             items = ranker.because(users, pairs, liked)
             known = items[items >= 0]
             text = _join("Because you liked ", self.names[ITEM].take(known))
             found.add(entries[items >= 0], ITEM, text, item=self.ids[ITEM].take(known))
+
+
+def _tellable_counts(friends: Product, users: np.ndarray, pairs: csr_array) -> np.ndarray:
+    """How many trusted users liked each item, or 0 where that would tell too much."""
+    counts = friends.score(users, pairs).round().astype(np.int32)
+    trusted = np.diff(friends.left.take(users).indptr)[row_of_entries(pairs)]
+    return counts * ((counts >= _FEWEST_FRIENDS) & (counts < trusted))
 
 
 def _witnesses(chain: Chain, lists: Lists) -> Iterator[tuple[str, Ranker, np.ndarray]]:

@@ -23,7 +23,7 @@ from recsys_spark.stages.snapshot import Rule
 from recsys_spark.stages.staging import stage_blocks, staged_table
 
 _FEWEST_USERS, _MOST_ROWS = 2048, 500_000
-"""Of one task, and so of one file."""
+"""Served by one task, and so in one file."""
 _ENOUGH_TASKS = 16
 _SAMPLED_USERS, _SAMPLED_HISTORY = 8, 12
 
@@ -148,7 +148,8 @@ class _ListMaker:
 
 def _make(maker: _ListMaker, model: str) -> ListHealth:
     total = len(maker.seen)
-    size = max(_FEWEST_USERS, min(-(-total // _ENOUGH_TASKS), _MOST_ROWS // maker.settings.k))
+    served = total if maker.rule.served is None else max(1, int(maker.rule.served.sum(np.count_nonzero)))
+    size = max(_FEWEST_USERS, min(-(-served // _ENOUGH_TASKS), _MOST_ROWS // maker.settings.k)) * total // served
     starts = range(0, total, size)
     results = maker.seen.engine.run(
         lambda index: maker.stage(np.arange(starts[index], min(starts[index] + size, total))), len(starts)

@@ -12,6 +12,7 @@ from recsys_spark.blocks.nodes import Nodes
 from recsys_spark.blocks.parts import store
 from recsys_spark.blocks.saving import load, save
 from recsys_spark.blocks.sparse import best_of_rows
+from recsys_spark.kernels.gather import renumbered, times_dense
 from recsys_spark.location import Location
 from recsys_spark.models.dot import Dot
 
@@ -32,6 +33,25 @@ def test_take_gives_rows_in_the_order_asked(rows, inner):
     cuts, values = np.array([0, *sorted(inner), 50]), np.arange(100).reshape(50, 2)
     blocks = Blocks.of(Local(), cuts, values).map(np.copy)
     np.testing.assert_array_equal(blocks.take(np.array(rows, int)), values[rows])
+
+
+@given(st.lists(st.integers(0, 299), max_size=200))
+def test_renumbering_agrees_with_numpy(indices):
+    found, expected = renumbered(np.array(indices, np.int32), 300), np.unique(indices, return_inverse=True)
+    assert [part.tolist() for part in found] == [part.tolist() for part in expected]
+
+
+@given(st.integers(0, 999), st.integers(1, 40), st.sampled_from([0, 0.3]))
+def test_a_product_with_dense_rows_agrees_with_scipy(seed, width, density):
+    pattern = random_array((9, 20), density=density, rng=seed, dtype=np.float32).tocsr()
+    table = np.random.default_rng(seed).random((20, width), np.float32)
+    np.testing.assert_allclose(times_dense(pattern, table), pattern @ table, rtol=1e-5)
+
+
+def test_reading_a_stored_matrix_copies_nothing(tmp_path):
+    matrix = store([random_array((900, 700), density=0.2, rng=0).tocsr()], Location.of(tmp_path))[0].get()
+    for array in (matrix.data, matrix.indices):
+        assert not (array if array.base is None else array.base).flags.owndata
 
 
 def test_a_rating_of_zero_survives_transposing(local):
