@@ -14,6 +14,8 @@ _PASSES, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 1200
 _RATE = 0.01
 _PRIOR = 8
 """The penalty on the weights, in lists: it matters less the more lists there are."""
+_FEW_LISTS, _PRIORS_FOR_FEW = 2000, (3, 12, 50)
+"""With so few, a fit depends on its start and its penalty, and the mean of several is steadier."""
 _TILE = 4096
 
 
@@ -85,6 +87,11 @@ class Perceptron:
 
 def fit_perceptron(lists: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) -> Perceptron:
     """Each list is (scaled rows, targets), and has a positive target."""
+    priors = _PRIORS_FOR_FEW if len(lists) < _FEW_LISTS else (_PRIOR,)
+    return Perceptron.mean([_fit(lists, prior, (seed, place)) for place, prior in enumerate(priors)])
+
+
+def _fit(lists: Sequence[tuple[np.ndarray, np.ndarray]], prior: float, seed: tuple[int, int]) -> Perceptron:
     random, features = np.random.default_rng(seed), lists[0][0].shape[1]
     inner = random.normal(scale=features**-0.5, size=(features, HIDDEN)).astype(np.float32)
     network = Perceptron(inner, *(np.zeros(size, np.float32) for size in (HIDDEN, HIDDEN, features)))
@@ -96,7 +103,7 @@ def fit_perceptron(lists: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) ->
         gradients = network.gradients(np.concatenate(rows), np.concatenate(targets), np.array(list(map(len, rows))))
         rate = _RATE * (1 - step / (steps + 1))
         for weight, gradient, momentum, energy in zip(network.weights, gradients, momenta, energies, strict=True):
-            slope = gradient + _PRIOR / len(lists) * weight
+            slope = gradient + prior / len(lists) * weight
             momentum += 0.1 * (slope - momentum)
             energy += 0.01 * (slope**2 - energy)
             weight -= rate * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)

@@ -1,5 +1,6 @@
 """What the network says about a pair with no training: the fallbacks for cold users, and the blend's features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ _FANS, _PEERS = 2000, 100
 """Users who share trustees or items are looked for among this many fans of each, and this many are kept."""
 _MOST_VISITS = 5_000_000
 """Past this, co-visitors cost more than all the models together."""
+_LATEST_DAYS = 30
 
 
 @dataclass
@@ -72,6 +74,20 @@ class _TwoSteps:
     def stored(self) -> Sparse:
         blocks = self.left.numbers().map(lambda rows: self.take(np.arange(rows.start, rows.stop)))
         return Sparse.from_blocks(blocks, self.right.column_cuts)
+
+
+@dataclass
+class _Latest:
+    """Each user's history, halved for every `_LATEST_DAYS` before their own last event."""
+
+    feedback: Sparse
+    ages: Sparse
+
+    def take(self, rows: np.ndarray) -> csr_array:
+        feedback, ages = self.feedback.take(rows), self.ages.take(rows).data
+        owners, last = row_of_entries(feedback), np.full(len(rows), np.inf, np.float32)
+        np.minimum.at(last, owners, ages)
+        return with_values(feedback, feedback.data.clip(0) * 0.5 ** ((ages - last[owners]) / _LATEST_DAYS))
 
 
 def _steps(network: Network, source: str) -> dict[str, tuple[str, Sparse]]:
@@ -160,3 +176,15 @@ def further_signals(network: Network, direct: dict[str, Signal], ratings: int) -
                 borrowed = replace(own, profiles=_TwoSteps(walk, own.profiles, _PEERS))
                 signals[f"{name}: {relation}"] = Signal(name, borrowed, proposes=False)
     return signals
+
+
+def latest_signals(network: Network, models: Mapping[str, Ranker]) -> dict[str, Signal]:
+    """What each item-to-item model makes of a user's latest items, where there are times."""
+    if network.ages is None:
+        return {}
+    latest = _Latest(network.preferences, network.ages)
+    return {
+        f"{name}: latest": Signal(None, replace(ranker, left=latest), proposes=False)
+        for name, ranker in models.items()
+        if isinstance(ranker, Product) and ranker.through_items
+    }

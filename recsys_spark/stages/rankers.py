@@ -11,7 +11,7 @@ from recsys_spark.models.blend import Blend
 from recsys_spark.models.features import Features
 from recsys_spark.models.network import RATINGS
 from recsys_spark.models.serving import Chain
-from recsys_spark.models.signals import Signal, direct_signals, further_signals
+from recsys_spark.models.signals import Signal, direct_signals, further_signals, latest_signals
 from recsys_spark.stages.run import Run, View
 
 
@@ -33,7 +33,7 @@ class Rankers:
     def features(self) -> Features:
         network = self.run.network(self.view)
         further = further_signals(network, self.signals, self.run.manifest.inputs[RATINGS].rows)
-        return Features.of(network, self.models, self.signals | further)
+        return Features.of(network, self.models, self.signals | further | latest_signals(network, self.models))
 
     def chain(self, model: str) -> Chain:
         if model == BLEND:
