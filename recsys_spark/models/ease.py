@@ -17,7 +17,8 @@ from recsys_spark.blocks.sparse import only, with_values
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.precision import precision
 from recsys_spark.models.base import Fitted, Model
-from recsys_spark.models.network import Network
+from recsys_spark.models.knn import co_visits
+from recsys_spark.models.network import ITEM, RATINGS, Network
 from recsys_spark.models.one_task import Sample, Sampler, in_one_task, most_frequent, rows_among
 from recsys_spark.models.product import Product
 
@@ -31,10 +32,12 @@ _LONGEST_ROW = 5
 
 
 class EASE(Model):
-    search: ClassVar = {"regularisation": (20, 50, 120, 300, 800, 2000)}
+    search: ClassVar = {"regularisation": (20, 50, 120, 300, 800, 2000), "binary": (False, True)}
 
     regularisation: PositiveFloat = 120
     """λ. Larger values favour popular items."""
+    binary: bool = False
+    """Whether each pair counts as 1, whatever its strength. A dislike then links items, but still never votes."""
     k: int = Field(200, ge=1, le=limits.K)
     """Entries of P kept for each item, by magnitude."""
     block_items: int = Field(2048, ge=2)
@@ -43,13 +46,13 @@ class EASE(Model):
     """Only so many of the most popular items get weights."""
 
     def fit(self, network: Network, start: Mapping[str, Dense] | None = None) -> Fitted:
-        positive, engine = network.positive, network.engine
+        visits, engine = co_visits(network, self.binary), network.engine
         size = min(self.block_items, max(2, int((engine.budget.task_bytes / _CELL_BYTES) ** 0.5)))
         sampler = Sampler.within_budget(network, user_bytes=16, item_bytes=64)
-        sampler.share = min(sampler.share, _PLANNING_ENTRIES / max(positive.entries, 1))
+        sampler.share = min(sampler.share, _PLANNING_ENTRIES / max(network.positive.entries, 1))
         plan, (cuts, known) = in_one_task(engine, lambda: self._plan(sampler.draw(self.seed), size))
 
-        groups = Blocks.build(engine, cuts, lambda index: self._solve(positive, *plan.block(0)["groups"][index]))
+        groups = Blocks.build(engine, cuts, lambda index: self._solve(visits, *plan.block(0)["groups"][index]))
         if groups.sum(lambda block: int(np.isnan(block.data).any())):
             raise InputError(f"ease: regularisation = {self.regularisation:g} is too small for this data; raise it")
 
@@ -58,11 +61,12 @@ class EASE(Model):
             found, starts = groups.take(places[places > 0] - 1), np.append(0, np.cumsum(places > 0))
             return csr_array((found.data, found.indices, found.indptr[starts]), shape=(len(rows), found.shape[1]))
 
-        P = Sparse.from_blocks(positive.T.numbers().map(in_item_order), positive.column_cuts)
+        P = Sparse.from_blocks(network.nodes[ITEM].ids.numbers().map(in_item_order), visits.column_cuts)
         notes = [f"approximated the inverse in {len(cuts) - 1} groups of {size:,} items"] if len(cuts) > 2 else []
         if cuts[-1] < known:
             notes.append(f"gave weights to the {cuts[-1]:,} most popular items only")
-        return Fitted(Product(positive, self._weights(P), through_items=True), notes=notes)
+        voters = network.relations[RATINGS].matrix if self.binary else network.positive
+        return Fitted(Product(voters, self._weights(P), through_items=True), notes=notes)
 
     def _plan(self, sample: Sample, size: int) -> tuple[dict[str, Any], tuple[np.ndarray, int]]:
         counts = np.bincount(sample.matrix.indices)
@@ -73,14 +77,14 @@ class EASE(Model):
         cuts = np.cumsum([0, *(len(core) for core, _ in groups)])
         return {"groups": groups, "places": (np.sort(order), np.argsort(order) + 1)}, (cuts, len(counts))
 
-    def _solve(self, positive: Sparse, core: np.ndarray, around: np.ndarray) -> csr_array:
+    def _solve(self, visits: Sparse, core: np.ndarray, around: np.ndarray) -> csr_array:
         """The core's rows of P: the diagonal and the k largest other entries."""
-        members, shape = np.union1d(core, around).astype(np.int32), (len(core), positive.shape[1])
+        members, shape = np.union1d(core, around).astype(np.int32), (len(core), visits.shape[1])
         if not len(core):
             return csr_array(shape, dtype=np.float32)
-        places = np.full(positive.shape[1], -1, np.int32)
+        places = np.full(visits.shape[1], -1, np.int32)
         places[members] = np.arange(len(members))
-        upper = precision((part.get() for part in positive.parts), places, self.regularisation)
+        upper = precision((part.get() for part in visits.parts), places, self.regularisation)
         if upper is None:
             upper = np.full((len(members),) * 2, np.nan, np.float32)
         rows, diagonal = upper[places[core]] + upper.take(places[core], axis=1).T, (np.arange(len(core)), places[core])

@@ -44,11 +44,11 @@ class Boosted(Scorer):
 class RatingTrees(Model):
     """Not tuned: a fit is slow, and its error hardly moves with these settings."""
 
-    trees: PositiveInt = 300
+    trees: PositiveInt = 400
     """Rounds of boosting."""
-    leaves: int = Field(24, ge=2, le=MOST_LEAVES)
+    leaves: int = Field(32, ge=2, le=MOST_LEAVES)
     """The most in one tree."""
-    learning_rate: float = Field(0.04, gt=0, le=1)
+    learning_rate: float = Field(0.06, gt=0, le=1)
     """The weight of each tree."""
     folds: int = Field(6, ge=2, le=100)
     """More folds bring the features of examples closer to those of new pairs, and take longer."""
@@ -90,7 +90,8 @@ class RatingTrees(Model):
             "learning_rate": self.learning_rate,
             "min_data_in_leaf": 100,
             "lambda_l2": 100,
-            "feature_fraction": 0.3,
+            "feature_fraction": 0.5,
+            "extra_trees": True,  # Random thresholds: ratings are mostly noise, which the best threshold would fit.
             "max_bin": 63,
             "use_missing": False,
             "seed": self.seed % 2**31,
