@@ -119,7 +119,8 @@ def by_mllib(data: Planted) -> tuple[float, float]:
 def measure(options: Options) -> Iterator[Result]:
     data = Planted.of(options.share)
     # We measure ratings in their standard deviation, so this λ gives the factors cmfrec's penalty.
-    regularisation = REGULARISATION / float(data.train.data.std())
+    unit = float(data.train.data.std())
+    regularisation = REGULARISATION / unit
     shared = {"rank": RANK, "iterations": ITERATIONS, "regularisation": regularisation, "frequency_scaling": 0}
     cmf = CMF(**shared, rated_weight=RATED_WEIGHT, relation_weight=1, relation_alpha=0)
     ours(Planted.of(0.01), cmf)  # These load the compiled kernels.
@@ -132,4 +133,5 @@ def measure(options: Options) -> Iterator[Result]:
     yield result("mf", "cmfrec", plain, by_cmfrec(data, collective=False))
     yield result("cmf", "cmfrec", ours(data, cmf), by_cmfrec(data, collective=True))
     yield result("socialmf", "our mf", ours(data, SocialMF(**shared)), plain)
-    yield result("mf", "MLlib", plain, by_mllib(data))
+    like_mllib = shared | {"regularisation": MLLIB_REGULARISATION / unit, "frequency_scaling": 1}
+    yield result("mf, with MLlib's penalty", "MLlib", ours(data, MF(**like_mllib)), by_mllib(data))

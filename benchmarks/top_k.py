@@ -7,11 +7,12 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_array, csr_matrix
 from threadpoolctl import threadpool_limits
 
+from benchmarks.als import RANK, fit_ours
 from benchmarks.harness import Options, Result, timed
 from recsys_spark.blocks import Blocks, Local, Sparse
 from recsys_spark.models.dot import Dot
 
-K, RANK = 10, 64
+K = 10
 MOST_USERS = 70_000
 """Both sides take time in proportion to the users, so the first of them are enough."""
 
@@ -25,8 +26,8 @@ def _compare(shape: str, matrix: csr_array) -> Result:
     given = csr_matrix(matrix)
     given.indices, given.indptr = given.indices.astype(np.int32), given.indptr.astype(np.int32)
     with threadpool_limits(1, "blas"):
-        peer = AlternatingLeastSquares(RANK, regularization=10, alpha=10, iterations=3, random_state=0)
-        peer.fit(given, show_progress=False)
+        peer = AlternatingLeastSquares(RANK)
+    peer.user_factors, peer.item_factors = fit_ours(matrix)
     seen = given[:MOST_USERS]
     users, engine = np.arange(seen.shape[0]), Local()
 

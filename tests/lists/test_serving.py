@@ -11,7 +11,9 @@ from recsys_spark.models.dot import Dot
 from recsys_spark.models.features import Features
 from recsys_spark.models.metrics import category_metrics, list_metrics
 from recsys_spark.models.popular import Popularity
+from recsys_spark.models.product import Product
 from recsys_spark.models.serving import Cap, fill
+from recsys_spark.models.signals import latest_signals
 from recsys_spark.stages.tuning import tune
 from tests.networks import network_of
 
@@ -103,6 +105,14 @@ def test_scaling_a_models_scores_does_not_change_what_the_blend_sees(local):
         return Scaler.of(columns).rows(columns)
 
     np.testing.assert_allclose(rows(1000), rows(1), atol=1e-4)
+
+
+def test_the_latest_items_count_by_their_distance_from_the_users_last_event(local):
+    network = network_of(local, np.array([[1, 1, -0.3], [0, 1, 0]]))
+    network.ages = network_of(local, np.array([[130, 100, 160], [0, 900, 0]])).feedback
+    itself = Product(network.positive, network_of(local, np.eye(3)).feedback, through_items=True)
+    (signal,) = latest_signals(network, {"knn": itself, "other": Product(network.positive, itself.right)}).values()
+    assert signal.ranker.score(np.arange(2), csr_array(np.ones((2, 3)))).tolist() == [0.5, 1, 0, 0, 1, 0]
 
 
 def test_tuning_climbs_within_its_budget():

@@ -31,6 +31,14 @@ def test_a_small_catalogue_is_solved_exactly(placement, request):
     np.testing.assert_allclose(found, exact_weights(R, 5), atol=1e-5)
 
 
+def test_binary_links_items_by_dislikes_but_gives_them_no_vote(local):
+    random = np.random.default_rng(0)
+    stars = (random.random((80, 50)) < 0.2) * random.choice([1, 3, 5], (80, 50))
+    ranker = EASE(regularisation=5, binary=True).fit(network_of(local, ratings=stars)).ranker
+    np.testing.assert_allclose(ranker.right.whole().toarray(), exact_weights(np.sign(stars), 5), atol=1e-5)
+    np.testing.assert_array_equal(ranker.left.whole().toarray(), stars > 1)
+
+
 def test_groups_come_close_to_the_exact_weights(engine):
     R = communities(8, 12)
     found = weights(EASE(regularisation=5, block_items=32), engine, R)
