@@ -11,11 +11,35 @@ from scipy.sparse import csr_array
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A CSR matrix as (starts, columns, values). The indices are unsigned, which spares numba a test for wrap-around."""
+_READS_WORTH_PACKING, _WORK_WORTH_COMPILING = 8, 2 * 10**7
 
 
 def rows_of(matrix: csr_array) -> Rows:
     starts, columns = (array.astype(np.int32, copy=False).view(np.uint32) for array in (matrix.indptr, matrix.indices))
     return starts, columns, matrix.data.astype(np.float32, copy=False)
+
+
+def packed_rows(matrix: csr_array, work: int) -> Rows:
+    """`rows_of` in as few bytes as pay for `work` multiplications, which wait mostly for memory. Nothing is rounded."""
+    starts, columns, values = rows_of(matrix)
+    if work > matrix.nnz and values[0] == 1 and (values == 1).all():
+        values = values[:0]
+    if matrix.shape[1] > 2**16 or work < max(_READS_WORTH_PACKING * matrix.nnz, _WORK_WORTH_COMPILING):
+        return starts, columns, values
+    small = np.empty(len(values), np.uint8)
+    return starts, columns.astype(np.uint16), small if _copy_if_exact(values, small) else values
+
+
+@njit(nogil=True, cache=True)
+def _copy_if_exact(values: np.ndarray, small: np.ndarray) -> bool:
+    for start in range(0, len(values), 4096):
+        exact = True
+        for place in range(uint64(start), uint64(min(start + 4096, len(values)))):
+            small[place] = np.int32(values[place])
+            exact &= small[place] == values[place]
+        if not exact:
+            return False
+    return True
 
 
 def row_work(left: csr_array, right: csr_array) -> np.ndarray:

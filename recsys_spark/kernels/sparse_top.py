@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit, uint64
 from scipy.sparse import csr_array
 
-from recsys_spark.kernels.scatter import Rows, add_rows, add_rows_tracked, row_work, rows_of
+from recsys_spark.kernels.scatter import Rows, add_rows, add_rows_tracked, packed_rows, row_work, rows_of
 from recsys_spark.kernels.twins import column_hashes, earlier_twins, row_hashes
 
 _LOW = np.uint64(2**32 - 1)
@@ -75,13 +75,9 @@ def merge_top(first: csr_array, second: csr_array, k: int) -> csr_array:
 def _keys(
     left: csr_array, right: csr_array, k: int, divisor: Divisor, excluded: csr_array, work: np.ndarray
 ) -> np.ndarray:
-    starts, columns, values = rows_of(right)
-    # Not reading the values halves the memory traffic. The test pays only where they are read more than once.
-    if work.sum() > right.nnz and values[0] == 1 and (values == 1).all():
-        values = values[:0]
     keys = np.zeros((left.shape[0], k), np.uint64)
     parts = (divisor.scale, divisor.columns, divisor.offset, np.float32(divisor.overlap))
-    _top(rows_of(left), (starts, columns, values), rows_of(excluded), work, *parts, keys)
+    _top(rows_of(left), packed_rows(right, work.sum()), rows_of(excluded), work, *parts, keys)
     return keys
 
 

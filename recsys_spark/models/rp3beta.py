@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from recsys_spark import limits
 from recsys_spark.blocks import Dense, Sparse
-from recsys_spark.blocks.product import normalised, row_sums, top_product
+from recsys_spark.blocks.product import inverse, normalised, row_sums, scaled, top_product
 from recsys_spark.kernels.sparse_top import Divisor
 from recsys_spark.models.base import Fitted, Model
 from recsys_spark.models.knn import co_visits, without_hubs
@@ -18,7 +18,9 @@ from recsys_spark.models.product import Product
 def item_walks(by_item: Sparse, by_user: Sparse, alpha: float, beta: float, k: int) -> Sparse:
     """The k largest of W_ij = Σ_u (P_iu·P_uj)^α / popularity(j)^β in each row, with P the chance of each step."""
     discount = row_sums(by_item).map(lambda popularity: popularity**beta)
-    to_users, to_items = (normalised(side, alpha) for side in (by_item, by_user))
+    # Each user's divisor goes with the first step, which leaves the second as ones or whole numbers: they are faster.
+    to_users = scaled(normalised(by_item, alpha), columns=row_sums(by_user).map(lambda sums: inverse(sums, alpha)))
+    to_items = by_user.revalued(lambda values: values**alpha)
     return top_product(to_users, to_items, k, lambda _: Divisor(1, discount.whole(), 0), diagonal=False)
 
 

@@ -92,3 +92,12 @@ def test_product_ranks_scores_and_explains(placement, request):
     np.testing.assert_array_equal(
         ranker.because(users, top, csr_array(liked)), np.where(terms.any(1), terms.argmax(1), -1)
     )
+
+
+@pytest.mark.parametrize("values", [[1], [1, 2, 255], [1, 256], [1, -1], [0.5, 1]])
+def test_a_busy_product_is_exact_however_its_values_pack(values):
+    random = np.random.default_rng(0)
+    left = random.integers(1, 4, (300, 300)).astype(np.float32)
+    right = random.choice(values, (300, 400)).astype(np.float32) * (random.random((300, 400)) < 0.8)
+    top = sparse_top(csr_array(left), csr_array(right), 5)
+    np.testing.assert_array_equal(top.data.reshape(-1, 5), -np.sort(-(left @ right))[:, :5])

@@ -50,6 +50,8 @@ def nearest(
     if measure == "pathsim_by_level":
         return _pathsim_by_level(planner, path, k, shrinkage, allowed)
     chain = hetesim_chain(path) if measure in ("hetesim", "raw_hetesim") else chain_of(path)
+    if measure == "hetesim" and len(path) == 2 and not (shrinkage or planner.prune):
+        chain = chain_of(path)  # A cosine ignores the scale of each end, and whole numbers multiply faster.
     half = chain[: len(chain) // 2]
     if measure in ON_SETS:
         left, right = (planner.product(side).revalued(np.ones_like) for side in (half, transposed(half)))
