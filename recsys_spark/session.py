@@ -25,6 +25,8 @@ PACKAGES_KEY = "spark.recsys.packages"
 CLASS_ARCHIVE = Path(sys.prefix, "var", "recsys-spark", "classes.jsa")
 """Written by `python -m recsys_spark.runtime`. A JVM that it does not fit ignores it."""
 JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:-DontCompileHugeMethods -Xlog:disable -Duser.timezone=UTC"
+LAUNCHER_KEYS = ("spark.driver.", "spark.jars", "spark.files", "spark.submit.", "spark.kerberos.")
+"""How the settings start that must be known before the JVM does."""
 
 _SMALL_INPUT_BYTES = 8 * 2**20
 """Up to here, the JVM's optimising compiler costs more time than it wins back."""
@@ -161,7 +163,7 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
     if _is_on_this_machine(settings["spark.master"]):
         os.environ.setdefault("SPARK_LOCAL_IP", _LOOPBACK)
     # Anyone can read a command line, so it gets only what the launcher acts on.
-    launcher_keys = ("spark.master", "spark.driver.", "spark.jars", "spark.files", "spark.submit.", "spark.kerberos.")
+    launcher_keys = ("spark.master", *LAUNCHER_KEYS)
     early = jvm_settings() | {key: value for key, value in settings.items() if key.startswith(launcher_keys)}
     early["spark.ui.showConsoleProgress"] = "false"
     with TemporaryFile("w+", errors="replace") as log:

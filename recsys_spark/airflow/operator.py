@@ -17,7 +17,7 @@ from recsys_spark.config.pipeline import Pipeline
 from recsys_spark.errors import InputError, Refused
 from recsys_spark.runtime.java import java_environment
 from recsys_spark.secrets import redact
-from recsys_spark.session import jars_for, spark_settings
+from recsys_spark.session import LAUNCHER_KEYS, jars_for, spark_settings
 
 PLAN = "plan"
 """The task whose result names the run."""
@@ -25,7 +25,6 @@ REPORTS = "/recsys-spark/reports"
 """Where plugin.py serves them."""
 
 _FINAL = {InputError.exit_status: "The pipeline file or an input is wrong", Refused.exit_status: "The run was refused"}
-_LAUNCHER_KEYS = ("spark.driver.", "spark.jars", "spark.files", "spark.submit.", "spark.kerberos.")
 
 
 class ReportLink(BaseOperatorLink):
@@ -78,7 +77,7 @@ class StageOperator(SparkSubmitOperator):
 
     def _launcher_settings(self, pipeline: Pipeline) -> dict[str, str]:
         """Only what must be set before the JVM starts goes on the command line. The job sets the rest itself."""
-        early = {key: value for key, value in spark_settings(pipeline).items() if key.startswith(_LAUNCHER_KEYS)}
+        early = {key: value for key, value in spark_settings(pipeline).items() if key.startswith(LAUNCHER_KEYS)}
         for key in [key for key in early if key in pipeline.spark and redact(early[key]) != early[key]]:
             self.log.warning("%s reads the environment, so it is kept off the command line, and may not apply", key)
             del early[key]

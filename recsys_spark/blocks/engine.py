@@ -64,6 +64,11 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def free_cores() -> int:
+    """Called in a task: how many threads it may use. A lone local task has the machine to itself."""
+    return 1 if getattr(_thread, "is_worker", False) else _cores()
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), "block", _mark_as_worker)

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt
 from scipy.sparse import csr_array
 
 from recsys_spark.blocks import Blocks, Dense, Sparse
+from recsys_spark.blocks.engine import free_cores
 from recsys_spark.blocks.sparse import only, row_of_entries, row_slice
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.forest import MOST_LEAVES, Forest
@@ -96,8 +97,8 @@ class RatingTrees(Model):
             "use_missing": False,
             "seed": self.seed % 2**31,
             "deterministic": True,
-            "force_col_wise": True,
-            "num_threads": 1,
+            "force_row_wise": True,
+            "num_threads": free_cores(),
             "verbosity": -1,
         }
 
