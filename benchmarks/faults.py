@@ -44,7 +44,7 @@ def contents(warehouse: Path, table: str) -> pa.Table:
 
 class Trials:
     def __init__(self, folder: Path, placement: str, master: str) -> None:
-        self.folder, self.master = folder, master
+        self.folder, self.master, self.drivers_killed = folder, master, 0
         self.file = tiny_pipeline(folder, USERS, placement)
         self.finish(folder / "yesterday", "yesterday")
         calm = shutil.copytree(folder / "yesterday", folder / "calm")
@@ -77,6 +77,7 @@ class Trials:
             fault(driver, self.done(warehouse))
             if (status := driver.wait()) > 0:  # it failed by itself: Spark should survive losing a worker
                 print((self.folder / "run.log").read_text()[-3000:])
+            self.drivers_killed += status < 0
             tasks = len(list(self.done(warehouse).glob("*.json")))
             self.finish(warehouse, "tonight")
         same = live_release(Location.of(warehouse)) == "tonight" and all(
@@ -126,7 +127,8 @@ def main() -> int:
     with TemporaryDirectory() as folder:
         if arguments.drivers:
             trials = Trials(Path(folder, "drivers"), "local", "local[2]")
-            for number in range(arguments.drivers):
+            # A run may end before its moment comes, which counts as no kill.
+            while (number := trials.drivers_killed) < arguments.drivers:
                 # Starting Spark takes most of so small a run, so two kills in three come after it.
                 after = ("recommend", "ingest", None)[number % 3]
                 outcomes.append(trials.trial(f"driver {number + 1}", partial(kill_driver, trials, after)))
